@@ -1,0 +1,1 @@
+"""Geometry on arrays: cameras, factorization, clocks, bundle adjustment and the ground."""

@@ -1,0 +1,1 @@
+"""The camera node: find people, estimate their 2D poses and follow them."""

@@ -1,0 +1,1 @@
+"""The fusion node: synchronize, associate, reconstruct and track."""

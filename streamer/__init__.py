@@ -1,0 +1,1 @@
+"""Frames in, poses out: the skeleton, messages, sockets, sources and recordings."""

@@ -1,0 +1,56 @@
+"""What the nodes tell each other and their subscribers."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+
+@dataclass(frozen=True, slots=True)
+class Keypoints:
+    """The people in one frame of one camera, in any order."""
+
+    camera: str
+    time: float  # seconds on the camera's own clock, increasing
+    size: tuple[int, int]  # width and height of the upright picture
+    points: np.ndarray  # (people, joints, 3) float32: x and y in pixels, score; zeros if missing
+    captured: float | None = None  # live only: Unix time on fusion's clock
+
+
+@dataclass(frozen=True, slots=True)
+class Poses:
+    """Everyone's skeleton at one instant."""
+
+    time: float  # seconds since the first source's first frame
+    epoch: int  # changes whenever time, ids or the world frame start afresh
+    frame: Literal["world", "body"]
+    ids: np.ndarray  # (people,) int
+    xyz: np.ndarray  # (people, joints, 3), metres; NaN where unknown
+    score: np.ndarray  # (people, joints), 0 to 1; 0 where bridged or unknown
+    captured: float | None = None  # live only: when the newest frame used reached its camera node
+    waited: float | None = None  # live only: seconds spent waiting for lagging feeds
+
+
+@dataclass(frozen=True, slots=True)
+class CameraStatus:
+    """How one camera has fared so far."""
+
+    frames: int
+    people: float  # mean per frame
+    placed: bool = False
+    reason: str = ""  # why it is not placed
+    offset: float = 0.0  # seconds to add to its own time
+    drift_ppm: float = 0.0
+    clock: Literal["reference", "given", "assumed", "estimated"] = "assumed"
+    reprojection_px: float | None = None  # typical distance from a joint to its reprojection
+    repairs: int = 0  # times that a person's arms or legs had left and right exchanged
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    """The state of the rig: how far to trust it, and why."""
+
+    state: Literal["waiting", "body", "world"]
+    trust: Literal["none", "rough", "good", "given"]
+    reasons: list[str] = field(default_factory=list)  # whole sentences
+    cameras: dict[str, CameraStatus] = field(default_factory=dict)
