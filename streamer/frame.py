@@ -1,0 +1,88 @@
+"""One decoded picture. Pixels are converted only where somebody looks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import av
+import cv2
+import numpy as np
+
+# The red and blue shares of luma, by H.273 matrix code. Untagged video is BT.601, as in FFmpeg.
+LUMA = {1: (0.2126, 0.0722), 7: (0.212, 0.087), 9: (0.2627, 0.0593), 10: (0.2627, 0.0593)}
+BT601 = (0.299, 0.114)
+FULL_RANGE = 2  # FFmpeg's AVCOL_RANGE_JPEG
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """A picture as a player shows it: upright, with square pixels.
+
+    Pixel centres are at whole coordinates, x right and y down, as in OpenCV.
+    """
+
+    time: float  # seconds since the source's first frame
+    size: tuple[int, int]  # upright width and height
+    planes: Sequence[np.ndarray]  # as stored, uint8: one RGB array, or Y, U and V
+    turn: np.ndarray  # (2, 2): takes a direction in the planes to the upright picture
+    to_rgb: np.ndarray | None = None  # (3, 4), for Y, U and V
+
+    @classmethod
+    def from_rgb(cls, pixels: np.ndarray, time: float = 0.0) -> "Frame":
+        """Wrap an upright (height, width, 3) uint8 array."""
+        return cls(time, (pixels.shape[1], pixels.shape[0]), [pixels], np.eye(2))
+
+    @classmethod
+    def from_av(cls, picture: av.VideoFrame, time: float, turn: np.ndarray) -> "Frame":
+        """Wrap a decoded picture, without a copy if it is 8-bit planar YUV."""
+        width, height = np.rint(np.abs(turn) @ (picture.width, picture.height))
+        size = int(width), int(height)
+        if not picture.format.name.startswith("yuv") or not picture.format.name.endswith("p"):
+            pixels = picture.reformat(format="rgb24", threads=1).to_ndarray()
+            return cls(time, size, [pixels], turn)
+        planes = [
+            np.frombuffer(memoryview(plane), np.uint8).reshape(plane.height, -1)[:, : plane.width]
+            for plane in picture.planes[:3]
+        ]
+        full = picture.color_range == FULL_RANGE or picture.format.name.startswith("yuvj")
+        return cls(time, size, planes, turn, _yuv_to_rgb(picture.colorspace, full))
+
+    def rgb(self) -> np.ndarray:
+        """The whole upright picture: (height, width, 3) uint8."""
+        return self.crop(np.eye(2, 3), self.size)
+
+    def crop(self, to_picture: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        """An RGB uint8 picture of `size`, black outside the frame.
+
+        `to_picture` (2, 3) takes a pixel of the crop to the upright picture.
+        """
+        if self.to_rgb is None:
+            return self._warp(self.planes[0], to_picture, size, 0)
+        blacks = zip(self.planes, (0, 128, 128), strict=True)
+        yuv = cv2.merge([self._warp(plane, to_picture, size, black) for plane, black in blacks])
+        return cv2.transform(yuv, self.to_rgb)
+
+    def grey(self, to_picture: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        """Like `crop`, but brightness alone, which is cheaper."""
+        pixels = self._warp(self.planes[0], to_picture, size, 0)
+        return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+
+    def _warp(
+        self, plane: np.ndarray, to_picture: np.ndarray, size: tuple[int, int], black: int
+    ) -> np.ndarray:
+        extent = np.array(plane.shape[1::-1])
+        linear = (extent / self.planes[0].shape[1::-1])[:, None] * np.linalg.inv(self.turn)
+        to_plane = linear @ to_picture
+        to_plane[:, 2] += (extent - 1) / 2 - linear @ (np.array(self.size) - 1) / 2
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(plane, to_plane, size, flags=flags, borderValue=(black,) * 3)
+
+
+@cache
+def _yuv_to_rgb(colorspace: int, full_range: bool) -> np.ndarray:
+    red, blue = LUMA.get(colorspace, BT601)
+    luma = np.array([red, 1 - red - blue, blue])
+    u, v = ((0, 0, 1) - luma) / (2 - 2 * blue), ((1, 0, 0) - luma) / (2 - 2 * red)
+    gain = np.ones(3) if full_range else np.array([219, 224, 224]) / 255
+    linear = np.linalg.inv(gain[:, None] * np.array([luma, u, v]))
+    return np.column_stack([linear, -linear @ (0 if full_range else 16, 128, 128)])
