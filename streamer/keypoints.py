@@ -1,0 +1,74 @@
+"""Keypoints files: one JSON object for each frame of one camera."""
+
+import math
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from streamer.errors import PosecastError
+from streamer.layouts import OURS, Person, nan_as_null, to_points
+from streamer.limits import Seconds, Side
+from streamer.messages import Keypoints
+from streamer.text import PARSE_ERRORS, blaming, read_lines
+
+VERSION = 1
+DECIMALS = 3  # far finer than any detector, and half the text of a full float
+
+
+class _Line(msgspec.Struct, kw_only=True):
+    version: float = VERSION
+    time: Seconds
+    size: tuple[Side, Side]
+    layout: str
+    people: list[Person]
+
+
+# Not strict, so that a size of 1920.0 or a quoted number is read as meant.
+_decode = msgspec.json.Decoder(_Line, strict=False).decode
+
+
+def read_keypoints(path: Path | str, camera: str) -> Iterator[Keypoints]:
+    """The frames of a keypoints file, in our joint order."""
+    path, last = Path(path), -math.inf
+    for number, text in read_lines(path):
+        try:
+            keypoints = _parse(text, camera, last)
+        except PARSE_ERRORS as error:
+            fault = "a recording of poses, not keypoints" if is_recording(path) else error
+            raise PosecastError(f"{path}, line {number}: {fault}") from None
+        last = keypoints.time
+        yield keypoints
+    if last == -math.inf:
+        raise PosecastError(f"{path}: the file is empty")
+
+
+def write_keypoints(path: Path | str, frames: Iterable[Keypoints]) -> None:
+    """Write frames so that `read_keypoints` gives back the very same numbers."""
+    with blaming(Path(path)), open(path, "wb") as file:
+        for frame in frames:
+            people = [Person(row.ravel().tolist()) for row in _shortest(frame.points)]
+            size = int(frame.size[0]), int(frame.size[1])
+            line = _Line(time=float(frame.time), size=size, layout=OURS, people=people)
+            file.write(msgspec.json.encode(line) + b"\n")
+
+
+def is_recording(path: Path) -> bool:
+    """Whether a .jsonl file holds published messages rather than keypoints."""
+    return '"topic"' in next(read_lines(path), (0, ""))[1]
+
+
+def _parse(text: str, camera: str, last: float) -> Keypoints:
+    line = _decode(nan_as_null(text))
+    if line.layout == OURS and line.version > VERSION:
+        raise ValueError(f"version {line.version:g} needs a newer posecast")
+    if line.time <= last:
+        raise ValueError(f"time must increase, but {line.time} follows {last}")
+    return Keypoints(camera, line.time, line.size, to_points(line.people, line.layout))
+
+
+def _shortest(points: np.ndarray) -> np.ndarray:
+    """Short decimals wherever they are the same float32."""
+    short = points.astype(np.float64).round(DECIMALS)
+    return np.where(short.astype(np.float32) == points, short, points)

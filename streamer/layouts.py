@@ -1,0 +1,73 @@
+"""Other detectors' joint orders, mapped to ours."""
+
+import re
+from functools import lru_cache
+
+import msgspec
+import numpy as np
+
+from streamer.limits import MAX_COORDINATE, MAX_PEOPLE
+from streamer.skeleton import JOINTS
+
+OURS = "posecast23"
+
+
+def _side(side: str, *names: str) -> tuple[str, ...]:
+    return tuple(f"{side}_{name}" for name in names)
+
+
+_ARM, _LEG = ("shoulder", "elbow", "wrist"), ("hip", "knee", "ankle")
+_FOOT = ("toe", "small_toe", "heel")
+_TOP = ("nose", "neck", *_side("right", *_ARM), *_side("left", *_ARM))
+_LEGS = (*_side("right", *_LEG), *_side("left", *_LEG))
+_FACE = ("right_eye", "left_eye", "right_ear", "left_ear")
+_PAIRED_FEET = tuple(f"{side}_{name}" for name in _FOOT for side in ("left", "right"))
+
+LAYOUTS = {
+    "coco17": JOINTS[:17],
+    "coco18": (*_TOP, *_LEGS, *_FACE),  # what OpenPose calls COCO
+    "body25": (*_TOP, "mid_hip", *_LEGS, *_FACE, *_side("left", *_FOOT), *_side("right", *_FOOT)),
+    "halpe26": (*JOINTS[:17], "head_top", "neck", "mid_hip", *_PAIRED_FEET),
+    OURS: JOINTS,
+}
+
+
+class Person(msgspec.Struct):
+    """One person as OpenPose writes them: x, y and score for each joint in turn."""
+
+    pose_keypoints_2d: list[float | None]
+
+
+def nan_as_null(text: str) -> str:
+    """Python's `json` module, and so Pose2Sim, writes a missing number as NaN, which JSON lacks."""
+    return text.replace("NaN", "null")
+
+
+def to_points(people: list[Person], layout: str) -> np.ndarray:
+    """(people, joints, 3) float32 in our order, zeros where missing, without empty people."""
+    length, columns, present = _mapping(layout)
+    rows = [person.pose_keypoints_2d for person in people if person.pose_keypoints_2d]
+    if len(rows) > MAX_PEOPLE:
+        raise ValueError(f"{len(rows)} people in one frame; the limit is {MAX_PEOPLE}")
+    for row in rows:
+        if len(row) != 3 * length:
+            raise ValueError(f"a person has {len(row)} numbers, but {layout} needs {3 * length}")
+    points = np.array(rows, np.float64).reshape(-1, length, 3).take(columns, axis=1)
+    seen = present & (points[..., 2] > 0)
+    if not np.abs(points).max(initial=0) <= MAX_COORDINATE:
+        seen &= ~np.isnan(points).any(axis=2)
+        if np.abs(points[seen]).max(initial=0) > MAX_COORDINATE:
+            raise ValueError(f"a joint is beyond the limit of {MAX_COORDINATE:.0f} pixels")
+    points[~seen] = 0
+    np.minimum(points[..., 2], 1, out=points[..., 2])  # heatmap peaks can pass 1
+    return points[seen.any(axis=1)].astype(np.float32)
+
+
+@lru_cache(maxsize=16)
+def _mapping(layout: str) -> tuple[int, np.ndarray, np.ndarray]:
+    """A layout's length, where it keeps each of our joints, and which of them it has."""
+    names = LAYOUTS.get(re.sub(r"[-_ ]", "", layout).lower())
+    if names is None:
+        raise ValueError(f"unknown layout {layout[:40]!r}; expected one of {', '.join(LAYOUTS)}")
+    columns = [names.index(joint) if joint in names else 0 for joint in JOINTS]
+    return len(names), np.array(columns), np.array([joint in names for joint in JOINTS])
