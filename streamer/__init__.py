@@ -1,1 +1,17 @@
 """Frames in, poses out: the skeleton, messages, sockets, sources and recordings."""
+
+from streamer.client import subscribe, subscribe_all
+from streamer.errors import PosecastError
+from streamer.messages import Poses, Status
+from streamer.recording import read_recording
+from streamer.skeleton import JOINTS
+
+__all__ = [
+    "JOINTS",
+    "PosecastError",
+    "Poses",
+    "Status",
+    "read_recording",
+    "subscribe",
+    "subscribe_all",
+]

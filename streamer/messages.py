@@ -44,6 +44,7 @@ class CameraStatus:
     clock: Literal["reference", "given", "assumed", "estimated"] = "assumed"
     reprojection_px: float | None = None  # typical distance from a joint to its reprojection
     repairs: int = 0  # times that a person's arms or legs had left and right exchanged
+    dropped: int = 0  # live only: frames passed over to keep up
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,3 +55,4 @@ class Status:
     trust: Literal["none", "rough", "good", "given"]
     reasons: list[str] = field(default_factory=list)  # whole sentences
     cameras: dict[str, CameraStatus] = field(default_factory=dict)
+    ended: bool = False  # every source has ended, and no message follows

@@ -1,0 +1,156 @@
+"""Fusion's end of the link: who has joined, and what they send."""
+
+import logging
+import math
+import time
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import zmq
+
+from streamer.limits import MAX_CAMERAS
+from streamer.link import VERSION, Batch, End, Hello, LinkMessage, Refusal, Welcome, pack, unpack
+from streamer.messages import Keypoints
+from streamer.sockets import LINGER_MS, close_socket, open_socket, waiting
+from streamer.text import PARSE_ERRORS
+
+STALE = 0.5  # seconds behind its camera's newest at which a queued live frame is passed over
+DRAIN = 1024  # messages taken at once
+SHORTEST_STEP = 1e-3  # seconds
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Peer:
+    """One camera, as the link knows it."""
+
+    name: str
+    identity: bytes
+    expected: int | None  # about how many frames it will send
+    count: int = 0  # frames that its source has given
+    dropped: int = 0
+    ended: bool = False
+    last_time: float = -math.inf
+    last_captured: float = -math.inf
+    shift: float = 0.0  # seconds added to its times, since a restarted node counts from 0 again
+
+
+class Inbox:
+    """Answers the cameras and checks what they send. A bad message is counted and dropped."""
+
+    def __init__(self, endpoint: str, live: bool | None = None, names: tuple[str, ...] = ()):
+        """The first camera decides `live` if it is None. Any may join unless `names` are given."""
+        self._socket = open_socket(
+            zmq.ROUTER, endpoint, bind=True, router_handover=1, linger=LINGER_MS
+        )
+        self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
+        self.live, self._names = live, names
+        self.start: float | None = None  # Unix time at which files start to play
+        self.peers: dict[str, Peer] = {}
+        self.invalid = 0
+        self._known: dict[bytes, Peer] = {}
+        self._held: list[tuple[Peer, Batch]] = []
+
+    def listen(self, timeout: float) -> None:
+        """Take in what has come, waiting up to `timeout` seconds for it."""
+        for identity, *frames in waiting(self._socket, timeout, DRAIN):
+            try:
+                answer = self._take(identity, unpack(frames[-1]))
+            except PARSE_ERRORS as error:
+                self.invalid += 1
+                if self.invalid == 1:
+                    log.warning("dropped an invalid message (any more are only counted): %s", error)
+                continue
+            if answer:
+                self._socket.send_multipart([identity, pack(answer)])
+
+    def batches(self) -> list[tuple[Peer, Batch]]:
+        """All that `listen` took in since the last call."""
+        held, self._held = self._held, []
+        return held
+
+    def fresh(self) -> list[Keypoints]:
+        """The live frames that `listen` took in, oldest first, less those that queued too long."""
+        frames = [
+            self._continued(peer, frame)
+            for peer, batch in self.batches()
+            for frame in batch.keypoints(peer.name)
+        ]
+        kept = []
+        for frame in frames:
+            peer = self.peers[frame.camera]
+            if peer.last_captured - (frame.captured or 0) > STALE:
+                peer.dropped += 1
+            else:
+                kept.append(frame)
+        return sorted(kept, key=lambda frame: frame.captured or 0)
+
+    def close(self) -> None:
+        close_socket(self._socket)
+
+    def _take(self, identity: bytes, message: LinkMessage) -> LinkMessage | None:
+        if isinstance(message, Hello):
+            return self._welcome(identity, message)
+        peer = self._known.get(identity)
+        if peer is None:  # a live camera introduces itself again within a second
+            return None if self.live else Refusal("fusion was restarted, or the name was taken")
+        if isinstance(message, Batch):
+            return self._accept(peer, message)
+        if not isinstance(message, End):
+            raise ValueError(f"cameras don't send {type(message).__name__}")
+        refusal = self._count(peer, message.frames, 0)
+        peer.ended = refusal is None
+        return refusal or message
+
+    def _welcome(self, identity: bytes, hello: Hello) -> Welcome | Refusal:
+        if identity not in self._known:
+            if objection := self._objection(hello):
+                return Refusal(objection)
+            self.live = hello.live
+            peer = self.peers.setdefault(hello.camera, Peer(hello.camera, identity, hello.frames))
+            self._known.pop(peer.identity, None)
+            peer.identity, peer.expected, peer.count, peer.ended = identity, hello.frames, 0, False
+            self._known[identity] = peer
+            log.info("camera %s joined", peer.name)
+        return Welcome(hello.sent, time.time(), self.start)
+
+    def _objection(self, hello: Hello) -> str | None:
+        if hello.version != VERSION:
+            return "it is of another release of posecast"
+        if self.live is not None and hello.live != self.live:
+            return "live and recorded sources don't mix; give every file --realtime, or none"
+        if self._names and hello.camera not in self._names:
+            return f"it expects only {', '.join(self._names)}"
+        if hello.camera in self.peers:
+            return None if hello.new else "a newer node has taken its name"
+        return f"the limit is {MAX_CAMERAS} cameras" if len(self.peers) == MAX_CAMERAS else None
+
+    def _accept(self, peer: Peer, batch: Batch) -> Refusal | None:
+        if any((frame.captured is None) == self.live for frame in batch.frames):
+            raise ValueError("`captured` belongs in every live frame, and in no other")
+        if not self.live:
+            times = [peer.last_time if batch.first else -math.inf, *(f.time for f in batch.frames)]
+            if any(later <= earlier for earlier, later in pairwise(times)):
+                return Refusal("its times don't increase")
+            peer.last_time = times[-1]
+        refusal = self._count(peer, batch.first, len(batch.frames))
+        if refusal is None:
+            self._held.append((peer, batch))
+        return refusal
+
+    def _count(self, peer: Peer, first: int, frames: int) -> Refusal | None:
+        if first != peer.count and not self.live:
+            return Refusal("frames were lost on the way; start the camera again")
+        peer.dropped += max(0, first - peer.count)
+        peer.count = first + frames
+        return None
+
+    def _continued(self, peer: Peer, frame: Keypoints) -> Keypoints:
+        """The frame with both of its times after those of the camera's last one."""
+        captured = max(frame.captured or 0, peer.last_captured)
+        if frame.time + peer.shift <= peer.last_time:
+            step = max(captured - peer.last_captured, SHORTEST_STEP)
+            peer.shift = peer.last_time + step - frame.time
+        peer.last_time, peer.last_captured = frame.time + peer.shift, captured
+        return replace(frame, time=peer.last_time, captured=captured)

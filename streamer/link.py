@@ -1,0 +1,105 @@
+"""The messages between a camera node and fusion: one msgpack map in one ZeroMQ frame."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Self
+
+import msgspec
+import numpy as np
+
+from streamer.limits import MAX_COORDINATE, MAX_PEOPLE, Count, Name, Seconds, Side
+from streamer.messages import Keypoints
+from streamer.skeleton import JOINTS
+
+VERSION = 1
+MAX_BATCH = 32  # frames in one message: MAX_PEOPLE in each still fit in MAX_BYTES
+POINT = np.dtype("<f4")
+
+
+class _Tagged(msgspec.Struct, tag_field="topic", tag=str.lower):
+    pass
+
+
+class Hello(_Tagged):
+    """A camera introduces itself. A live one repeats this, to keep reading fusion's clock."""
+
+    version: int
+    camera: Name
+    live: bool
+    new: bool  # it has had no answer yet, and takes the name from any node that has it
+    frames: Count | None  # about how many it will send
+    sent: Seconds  # Unix time on its own clock
+
+
+class Welcome(_Tagged):
+    """Fusion's answer to each `Hello`."""
+
+    sent: Seconds  # the hello's
+    now: Seconds  # Unix time on fusion's clock
+    start: Seconds | None  # when files start to play, on that clock; None until all are ready
+
+
+class Refusal(_Tagged):
+    reason: str
+
+
+class End(_Tagged):
+    """A camera's source has ended. Fusion answers with the same message."""
+
+    frames: Count  # all that the source gave, sent or dropped
+
+
+class FrameHeader(msgspec.Struct, array_like=True):
+    time: Seconds
+    size: tuple[Side, Side]
+    people: Annotated[int, msgspec.Meta(ge=0, le=MAX_PEOPLE)]
+    captured: Seconds | None
+
+
+class Batch(_Tagged):
+    """Frames of one camera that follow each other."""
+
+    first: Count  # how many frames the source gave before these, so that a loss shows
+    frames: Annotated[list[FrameHeader], msgspec.Meta(min_length=1, max_length=MAX_BATCH)]
+    points: bytes  # everyone in turn: (people, joints, 3) of POINT
+
+    @classmethod
+    def of(cls, first: int, frames: Sequence[Keypoints]) -> Self:
+        headers = [
+            FrameHeader(float(f.time), (int(f.size[0]), int(f.size[1])), len(f.points), f.captured)
+            for f in frames
+        ]
+        points = np.concatenate([frame.points for frame in frames], dtype=POINT)
+        return cls(first, headers, points.tobytes())
+
+    def keypoints(self, camera: str) -> Iterator[Keypoints]:
+        points, start = self._array(), 0
+        for frame in self.frames:
+            own = points[start : start + frame.people].copy()  # writable, and frees the batch
+            start += frame.people
+            yield Keypoints(camera, frame.time, frame.size, own, frame.captured)
+
+    def __post_init__(self) -> None:
+        points = self._array()
+        if len(points) != sum(frame.people for frame in self.frames):
+            raise ValueError("the points are not as many as the people")
+        scores = points[..., 2]
+        if not np.abs(points).max(initial=0) <= MAX_COORDINATE:
+            raise ValueError("a joint is not a number, or is too far out")
+        if scores.min(initial=0) < 0 or scores.max(initial=0) > 1:
+            raise ValueError("a score is not between 0 and 1")
+
+    def _array(self) -> np.ndarray:
+        return np.frombuffer(self.points, POINT).reshape(-1, len(JOINTS), 3)
+
+
+LinkMessage = Hello | Welcome | Refusal | End | Batch
+_decoder = msgspec.msgpack.Decoder(LinkMessage)
+
+
+def pack(message: LinkMessage) -> bytes:
+    return msgspec.msgpack.encode(message)
+
+
+def unpack(payload: bytes) -> LinkMessage:
+    """Raises one of `text.PARSE_ERRORS` unless the payload is a valid message."""
+    return _decoder.decode(payload)

@@ -1,0 +1,158 @@
+"""A camera node's end of the link to fusion: must-arrive for files, lossy for live feeds."""
+
+import logging
+import time
+import uuid
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+
+import zmq
+
+from streamer.errors import PosecastError
+from streamer.link import (
+    MAX_BATCH,
+    VERSION,
+    Batch,
+    End,
+    Hello,
+    LinkMessage,
+    Refusal,
+    Welcome,
+    pack,
+    unpack,
+)
+from streamer.messages import Keypoints
+from streamer.sockets import BACKLOG, close_socket, open_socket, waiting
+from streamer.text import PARSE_ERRORS
+
+HELLO_EVERY = 1.0  # seconds; also how soon a restarted fusion node learns of a live camera
+ASK_EVERY = 0.05  # seconds between asking whether the other nodes are ready
+CLOCK_SAMPLES = 16  # recent round trips, of which the quickest sets the clock
+QUICK_ANSWER = 0.002  # seconds that a live camera pauses for an answer, to time it well
+BATCH_WAIT = 0.2  # seconds that a file's frames wait for company; the progress bar's step
+END_WAIT = 3.0  # seconds that a live camera waits for fusion to confirm the end
+QUEUE = 8  # messages on their way out
+
+log = logging.getLogger(__name__)
+
+
+class _Uplink:
+    live: bool
+
+    def __init__(self, endpoint: str, camera: str, frames: int | None = None) -> None:
+        # An identity of its own lets fusion know this node again after a reconnection.
+        identity = uuid.uuid4().hex.encode()
+        self._socket = open_socket(
+            zmq.DEALER, endpoint, bind=False, routing_id=identity, immediate=1, sndhwm=QUEUE
+        )
+        self._camera, self._frames = camera, frames
+        self._trips: deque[tuple[float, float]] = deque(maxlen=CLOCK_SAMPLES)  # time taken, skew
+        self._start: float | None = None
+        self._greeted = 0.0
+        self._confirmed = False
+
+    def close(self) -> None:
+        close_socket(self._socket)
+
+    def _greet(self, patience: float) -> bool:
+        """Say hello, and tell whether an answer came in time."""
+        self._greeted = time.monotonic()
+        hello = Hello(VERSION, self._camera, self.live, not self._trips, self._frames, time.time())
+        return self._offer(hello, patience) and self._listen(patience)
+
+    def _offer(self, message: LinkMessage, patience: float = 0.0) -> bool:
+        if not self._socket.poll(round(1000 * patience), zmq.POLLOUT):
+            return False
+        with suppress(zmq.Again):
+            self._socket.send(pack(message), zmq.NOBLOCK)
+            return True
+        return False
+
+    def _listen(self, patience: float) -> bool:
+        answers = waiting(self._socket, patience, BACKLOG)
+        for frames in answers:
+            with suppress(*PARSE_ERRORS):
+                self._take(unpack(frames[-1]))
+        return bool(answers)
+
+    def _take(self, answer: LinkMessage) -> None:
+        if isinstance(answer, Refusal):
+            raise PosecastError(f"fusion refuses camera {self._camera}: {answer.reason}")
+        self._confirmed |= isinstance(answer, End)
+        if isinstance(answer, Welcome):
+            now = time.time()
+            self._trips.append((abs(now - answer.sent), answer.now - (answer.sent + now) / 2))
+            self._start = answer.start
+
+    def _join(self) -> None:
+        if not self._greet(HELLO_EVERY):
+            log.info("waiting for fusion")
+            while not self._greet(HELLO_EVERY):
+                pass
+
+
+class FileUplink(_Uplink):
+    """Every frame arrives, in order, or the run fails: sending waits while fusion is busy."""
+
+    live = False
+
+    def send_all(self, frames: Iterable[Keypoints]) -> None:
+        self._join()
+        batch: list[Keypoints] = []
+        sent, since = 0, time.monotonic()
+        for frame in frames:
+            batch.append(frame)
+            if len(batch) == MAX_BATCH or time.monotonic() - since > BATCH_WAIT:
+                self._deliver(Batch.of(sent, batch))
+                sent, since, batch = sent + len(batch), time.monotonic(), []
+        if batch:
+            self._deliver(Batch.of(sent, batch))
+        while not self._confirmed:
+            self._deliver(End(sent + len(batch)))
+            self._listen(HELLO_EVERY)
+
+    def _deliver(self, message: LinkMessage) -> None:
+        while not self._offer(message, HELLO_EVERY):
+            self._listen(0)
+        self._listen(0)
+
+
+class LiveUplink(_Uplink):
+    """Never holds up the camera: a frame that cannot leave now is dropped."""
+
+    live = True
+
+    def join(self, together: bool) -> float:
+        """Wait for fusion, and for all other cameras if `together`; then, seconds to the start."""
+        self._join()
+        if together and self._start is None:
+            log.info("waiting for the other cameras")
+        while together and self._start is None:
+            time.sleep(ASK_EVERY)
+            self._greet(HELLO_EVERY)
+        for _ in range(3):  # the first answer may have queued while fusion was starting
+            self._greet(ASK_EVERY)
+        return max(0.0, self._start - self._skew() - time.time()) if together and self._start else 0
+
+    def send(self, number: int, frame: Keypoints, arrived: float) -> None:
+        """Send the source's frame `number`, which reached this host at Unix time `arrived`."""
+        self._offer(Batch.of(number, [replace(frame, captured=arrived + self._skew())]))
+
+    def keep_in_touch(self) -> None:
+        """Call this between frames, and while none come."""
+        self._listen(0)
+        if time.monotonic() - self._greeted > HELLO_EVERY:
+            self._greet(QUICK_ANSWER)
+
+    def end(self, frames: int) -> None:
+        deadline = time.monotonic() + END_WAIT
+        self._offer(End(frames), END_WAIT)
+        while not self._confirmed and time.monotonic() < deadline:
+            self._listen(ASK_EVERY)
+
+    def _skew(self) -> float:
+        """Fusion's clock minus ours, as NTP has it; 0 where a round trip can't tell."""
+        trip, skew = min(self._trips, default=(0.0, 0.0))
+        return skew if abs(skew) > trip / 2 else 0.0

@@ -1,0 +1,100 @@
+"""Published messages as maps of plain types, the same on a socket and in a recording."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+import numpy as np
+
+from streamer.limits import MAX_CAMERAS, MAX_PEOPLE, Count, Seconds
+from streamer.messages import Poses, Status
+from streamer.skeleton import JOINTS
+
+VERSION = 1
+TOPICS = ("poses", "status")
+METRE_DECIMALS, SCORE_DECIMALS, SECOND_DECIMALS = 4, 3, 6
+
+Message = Poses | Status
+
+_EACH_JOINT = msgspec.Meta(min_length=len(JOINTS), max_length=len(JOINTS))
+_UNKNOWN = (np.nan, np.nan, np.nan)
+
+
+class _Person(msgspec.Struct):
+    id: Annotated[int, msgspec.Meta(ge=-(2**53), le=2**53)]
+    xyz: Annotated[list[tuple[float, float, float] | None], _EACH_JOINT]
+    score: Annotated[list[Annotated[float, msgspec.Meta(ge=0, le=1)]], _EACH_JOINT]
+
+
+class _Poses(msgspec.Struct):
+    time: Seconds
+    epoch: Count
+    frame: Literal["world", "body"]
+    people: Annotated[list[_Person], msgspec.Meta(max_length=MAX_PEOPLE)]
+    captured: Seconds | None = None
+    waited: Seconds | None = None
+
+
+class _Header(msgspec.Struct):
+    topic: str
+    version: int
+
+
+def to_map(message: Message) -> dict[str, Any]:
+    """The map that is published and recorded."""
+    if isinstance(message, Status):
+        fields = msgspec.to_builtins(message, enc_hook=lambda scalar: scalar.item())
+        return {"topic": "status", "version": VERSION, **fields}
+    live = {"captured": message.captured, "waited": message.waited}
+    return {
+        "topic": "poses",
+        "version": VERSION,
+        "time": round(float(message.time), SECOND_DECIMALS),
+        "epoch": int(message.epoch),
+        **{key: float(value) for key, value in live.items() if value is not None},
+        "frame": message.frame,
+        "people": _people(message),
+    }
+
+
+def from_map(fields: object) -> Message | None:
+    """The message in a map, or None for a topic added after this release.
+
+    Raises ValueError or one of msgspec's errors where the map is not a valid message.
+    """
+    header = msgspec.convert(fields, _Header)
+    if header.topic not in TOPICS:
+        return None
+    if header.version > VERSION:
+        raise ValueError(f"version {header.version} needs a newer posecast")
+    if header.topic == "poses":
+        return _poses(msgspec.convert(fields, _Poses))
+    status = msgspec.convert(fields, Status)
+    if len(status.cameras) > MAX_CAMERAS:
+        raise ValueError(f"{len(status.cameras)} cameras; the limit is {MAX_CAMERAS}")
+    return status
+
+
+def _people(poses: Poses) -> list[dict[str, Any]]:
+    xyz = poses.xyz.astype(np.float64, copy=False).round(METRE_DECIMALS).tolist()
+    people, joints = np.nonzero(~np.isfinite(poses.xyz.sum(axis=2)))
+    for person, joint in zip(people.tolist(), joints.tolist(), strict=True):
+        xyz[person][joint] = None
+    scores = poses.score.astype(np.float64, copy=False).round(SCORE_DECIMALS).tolist()
+    return [
+        {"id": identity, "xyz": points, "score": score}
+        for identity, points, score in zip(poses.ids.tolist(), xyz, scores, strict=True)
+    ]
+
+
+def _poses(wire: _Poses) -> Poses:
+    xyz = [[joint or _UNKNOWN for joint in person.xyz] for person in wire.people]
+    return Poses(
+        time=wire.time,
+        epoch=wire.epoch,
+        frame=wire.frame,
+        ids=np.array([person.id for person in wire.people], np.int64),
+        xyz=np.array(xyz, np.float64).reshape(-1, len(JOINTS), 3),
+        score=np.array([p.score for p in wire.people], np.float64).reshape(-1, len(JOINTS)),
+        captured=wire.captured,
+        waited=wire.waited,
+    )
