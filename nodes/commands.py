@@ -1,0 +1,206 @@
+"""What each command does. Heavy libraries are imported by the commands that need them."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from nodes import processes
+from nodes.camera.node import CameraJob, keypoints, run_camera
+from nodes.fusion.node import FusionJob, run_fusion
+from nodes.launcher import launch
+from nodes.options import Options, read_launch
+from nodes.outlet import Outcome
+from nodes.outputs import Outputs
+from nodes.progress import progress
+from nodes.summary import summary, why_no_skeletons, write_report
+from streamer.client import subscribe_all
+from streamer.errors import PosecastError
+from streamer.keypoints import write_keypoints
+from streamer.messages import Keypoints
+from streamer.recording import to_line
+from streamer.sockets import endpoint as full_endpoint
+from streamer.sources import Request, Source, checked_name, resolve, unfold
+from streamer.wire import to_map
+
+DEMO_OUT = "posecast-demo.jsonl"
+
+log = logging.getLogger(__name__)
+
+
+def demo(**values: Any) -> None:
+    from nodes.downloads import DEMO_CREDIT, demo_videos
+
+    options = Options().updated({"out": DEMO_OUT} | values)
+    videos = demo_videos()
+    print(DEMO_CREDIT, file=sys.stderr)
+    _run([Request(str(path)) for path in videos], options, [])
+
+
+def run(sources: list[str], **values: Any) -> None:
+    launch_files = [Path(text) for text in sources if text.lower().endswith(".toml")]
+    if launch_files and len(sources) > 1:
+        raise PosecastError(
+            f"{launch_files[0]}: a launch file stands alone, and a rig goes after --calibration"
+        )
+    if launch_files:
+        requests, options = read_launch(launch_files[0])
+    else:
+        requests, options = [Request.parse(text) for text in sources], Options()
+    _run(requests, options.updated(values), launch_files)
+
+
+def detect(source: str, **values: Any) -> None:
+    options = Options().updated(values)
+    job = _camera_job(Request.parse(source), options)
+    frames = people = 0
+
+    def counted(found: Iterable[Keypoints]) -> Iterator[Keypoints]:
+        nonlocal frames, people
+        for frame in found:
+            frames, people = frames + 1, people + len(frame.points)
+            bar.update()
+            yield frame
+
+    with Outputs(_inputs([job.source], options)) as outputs:
+        draft = outputs.reserve(options.out[0], "keypoints")
+        found = keypoints(job)
+        ends_by_hand = [KeyboardInterrupt] if job.source.kind == "live" else []
+        total = job.source.frame_count()
+        with progress("Finding people", "frames", total) as bar, suppress(*ends_by_hand):
+            write_keypoints(draft, counted(found))
+        if not people:
+            outputs.discard()
+            raise PosecastError(f"no people were found in {job.source.name}")
+        outputs.commit()
+    _tell(f"{frames} frames, {people / frames:.1f} people on average.\nWrote {options.out[0]}")
+
+
+def camera(source: str, fusion: str, name: str | None = None, **values: Any) -> None:
+    address, request = full_endpoint(fusion), Request.parse(source)
+    job = _camera_job(replace(request, name=name or request.name), Options().updated(values))
+    if job.source.kind == "live" and not (name or request.name):
+        raise PosecastError("a stream or webcam has no name of its own; give one with --name")
+    processes.narrate()
+    run_camera(job, address)
+
+
+def fusion(listen: str, cameras: str = "", **values: Any) -> None:
+    options = Options().updated(values)
+    names = tuple(checked_name(name.strip()) for name in cameras.split(",") if name.strip())
+    if cameras and (len(names) < 2 or len(set(names)) < len(names)):
+        raise PosecastError(f"--cameras is {cameras!r}; expected two or more different names")
+    job = FusionJob(options, names, listen=full_endpoint(listen))
+    processes.narrate()
+
+    def start(job: FusionJob) -> Outcome:
+        return run_fusion(job, lambda address: log.info("listening for cameras at %s", address))
+
+    _fuse(job, _inputs([], options), start, ends_by_hand=True)
+
+
+def subscribe(endpoint: str, topic: str | None = None) -> None:
+    with suppress(KeyboardInterrupt):
+        for fields in map(to_map, subscribe_all(endpoint)):
+            if topic in (None, fields["topic"]):
+                sys.stdout.buffer.write(to_line(fields))
+                sys.stdout.buffer.flush()
+
+
+def _run(requests: list[Request], options: Options, launch_files: list[Path]) -> None:
+    requests = unfold(requests[0]) if len(requests) == 1 else requests
+    sources = resolve([options.completed(request) for request in requests])
+    if len(sources) < 2:
+        raise PosecastError(
+            "3D needs two or more views, and three are better, but there is only one source; "
+            "`posecast detect` finds its 2D keypoints"
+        )
+    names = tuple(source.name for source in sources)
+    has_feed = any(source.kind == "live" for source in sources)
+    live = options.realtime or has_feed
+    threads = processes.threads_each(sum(source.has_pixels for source in sources))
+
+    def start(job: FusionJob) -> Outcome:
+        _check_pixels(sources, options)
+        rough = {} if live else _rough_offsets(sources)
+        cameras = [CameraJob(source, live, options.model, threads) for source in sources]
+        return launch(replace(job, rough_offsets=rough), cameras)
+
+    inputs = _inputs(sources, options) + launch_files
+    _fuse(FusionJob(options, names, live), inputs, start, ends_by_hand=has_feed)
+
+
+def _fuse(
+    job: FusionJob, inputs: list[Path], start: Callable[[FusionJob], Outcome], ends_by_hand: bool
+) -> None:
+    """Reserve the outputs, run, and keep them if there were skeletons."""
+    with Outputs(inputs) as outputs:
+        drafts = _reserved(job.options, outputs)
+        outcome = start(replace(job, options=drafts))
+        if not outcome.with_people:
+            outputs.discard()
+            raise PosecastError(why_no_skeletons(outcome))
+        _tell(summary(outcome))
+        if drafts.report:
+            write_report(drafts.report, outcome)
+        if not (outcome.status.ended or (outcome.live and ends_by_hand)):
+            raise KeyboardInterrupt  # files that were cut short replace no earlier result
+        outputs.commit()
+    _tell_written(job.options, outcome)
+
+
+def _reserved(options: Options, outputs: Outputs) -> Options:
+    """The options with each output's draft in its place."""
+    rig = options.save_calibration
+    return replace(
+        options,
+        out=tuple(outputs.reserve(path, "poses") for path in options.out),
+        report=options.report and outputs.reserve(options.report, "report"),
+        save_calibration=rig and outputs.reserve(rig, "rig"),
+    )
+
+
+def _tell_written(options: Options, outcome: Outcome) -> None:
+    rig = options.save_calibration if outcome.calibrated else None
+    written = [str(path) for path in (*options.out, rig, options.report) if path]
+    if written or not options.publish:
+        _tell(f"Wrote {', '.join(written) or 'nothing: --out FILE.jsonl keeps the skeletons'}")
+    if options.save_calibration and not rig:
+        log.warning("%s is not written, since no camera was placed", options.save_calibration)
+
+
+def _camera_job(request: Request, options: Options) -> CameraJob:
+    (source,) = resolve([options.completed(request)])
+    _check_pixels([source], options)
+    return CameraJob(source, options.realtime, options.model)
+
+
+def _check_pixels(sources: Sequence[Source], options: Options) -> None:
+    """Open each video, and then fetch the networks once for all the nodes."""
+    if with_pixels := [source for source in sources if source.has_pixels]:
+        from nodes.downloads import models
+
+        for source in with_pixels:
+            source.frame_count()
+        models(options.model)
+
+
+def _rough_offsets(sources: Sequence[Source]) -> dict[str, float]:
+    videos = {source.name: Path(source.location) for source in sources if source.kind == "video"}
+    if len(videos) < 2 or sources[0].kind != "video":
+        return {}
+    from nodes.alignment import rough_offsets
+
+    return rough_offsets(videos)
+
+
+def _inputs(sources: Sequence[Source], options: Options) -> list[Path]:
+    files = [Path(source.location) for source in sources if source.kind != "live"]
+    return files + [path for path in (options.calibration, options.model) if path]
+
+
+def _tell(text: str) -> None:
+    print(text, file=sys.stderr)

@@ -1,0 +1,100 @@
+"""Output files that replace no input, and no earlier result unless the run succeeds."""
+
+import itertools
+import logging
+import os
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, Self
+
+from streamer.text import blaming
+
+Kind = Literal["poses", "keypoints", "report", "rig"]
+SUFFIXES = {"poses": ".jsonl", "keypoints": ".jsonl", "report": ".json", "rig": ".toml"}
+FOREIGN_KEYS = {"poses": b'"layout"', "keypoints": b'"topic"'}  # what marks the other JSON Lines
+
+log = logging.getLogger(__name__)
+
+
+class Outputs:
+    """Where a file exists already, the run writes a draft beside it, which `commit` moves over it.
+
+    Leaving without `commit` removes what is empty, and keeps the rest where it was written.
+    """
+
+    def __init__(self, inputs: Iterable[Path]) -> None:
+        self._inputs = list(inputs)
+        self._drafts: dict[Path, Path] = {}  # by the file that each is to become
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for target, draft in self._drafts.items():
+            if not draft.exists() or draft.stat().st_size == 0:
+                draft.unlink(missing_ok=True)
+            elif draft != target:
+                log.warning("%s is as it was; this run's unfinished result is %s", target, draft)
+
+    def reserve(self, path: Path, kind: Kind) -> Path:
+        """The file to write in place of `path`, made now so that a bad path fails at once."""
+        with blaming(path):
+            if path.is_dir():
+                raise ValueError("is a folder; name a file")
+            if path.exists() and not path.is_file():
+                return path  # /dev/null or a pipe: nothing to lose
+            target = Path(os.path.realpath(path))
+            if target.exists():
+                self._check_existing(target, kind)
+            if SUFFIXES[kind] == ".jsonl" and path.suffix.lower() != ".jsonl":
+                raise ValueError("--out writes JSON Lines; end its name in .jsonl")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            self._drafts[target] = _first_free(target)
+        return self._drafts[target]
+
+    def commit(self) -> None:
+        for target, draft in self._drafts.items():
+            if draft != target and draft.stat().st_size:
+                with blaming(target):
+                    if target.exists():
+                        shutil.copymode(target, draft)
+                    draft.replace(target)
+        self._drafts = {t: d for t, d in self._drafts.items() if d.exists()}
+
+    def discard(self) -> None:
+        """Remove all that this run wrote."""
+        for draft in self._drafts.values():
+            draft.unlink(missing_ok=True)
+
+    def _check_existing(self, target: Path, kind: Kind) -> None:
+        if any(target.samefile(other) for other in self._drafts):
+            raise ValueError("is named for two outputs")
+        for given in filter(Path.exists, self._inputs):
+            if target.samefile(given) or (target.parent.samefile(given) and _is_frame(target)):
+                raise ValueError("is an input of this run; choose another file to write")
+        if not os.access(target, os.W_OK):
+            raise ValueError("is read-only; choose another file to write")
+        # As in `run --out cam0.jsonl cam1.jsonl cam2.jsonl`, where the output's name is missing.
+        with target.open("rb") as file:
+            start = file.read(256)
+        other_kind = kind in FOREIGN_KEYS and FOREIGN_KEYS[kind] in start
+        if start and (target.suffix.lower() != SUFFIXES[kind] or other_kind):
+            raise ValueError(f"exists, and is not a {kind} file; choose another file to write")
+
+
+def _is_frame(path: Path) -> bool:
+    """Whether a file in an input folder would be read as one frame of OpenPose's."""
+    return path.suffix.lower() == ".json" and any(map(str.isdigit, path.stem))
+
+
+def _first_free(target: Path) -> Path:
+    """Create `target`, or else a draft beside it, under a name that no other run has."""
+    numbers = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
+    path = target
+    while True:
+        with suppress(FileExistsError):
+            path.touch(exist_ok=False)
+            return path
+        path = target.with_name(f"{target.stem}.partial{next(numbers)}{target.suffix}")

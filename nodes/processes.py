@@ -1,0 +1,91 @@
+"""How posecast's processes start, and how they end together."""
+
+import logging
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+# The cores are shared out among processes, so each library's own pool would only get in the way.
+THREAD_SETTINGS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "OPENCV_FOR_THREADS_NUM",
+)
+MOST_THREADS = 4  # the 2D network is too small to keep more busy
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+def prepare() -> None:
+    """Set up this process and all that it starts. Call it before NumPy is imported."""
+    for setting in THREAD_SETTINGS:
+        os.environ.setdefault(setting, "1")
+    os.environ["PYTHONSAFEPATH"] = "1"  # files in the working folder must shadow no module
+    # A node that is ended early leaves its locks to Python's tracker, which frees them and warns.
+    filters = [os.environ.get("PYTHONWARNINGS"), "ignore:resource_tracker"]
+    os.environ["PYTHONWARNINGS"] = ",".join(filter(None, filters))
+    log_to_stderr()
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.default_int_handler)
+
+
+def log_to_stderr() -> None:
+    logging.basicConfig(format="posecast: %(message)s")
+
+
+def narrate() -> None:
+    """Also tell who joins and who is awaited, for a node that was started by hand."""
+    for package in ("streamer", "nodes"):
+        logging.getLogger(package).setLevel(logging.INFO)
+
+
+def threads_each(detectors: int) -> int:
+    """The threads that each of so many detectors may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(MOST_THREADS, max(1, (cores or 1) // max(1, detectors)))
+
+
+class Stop:
+    """Whether a signal has asked this process to finish."""
+
+    asked = False
+
+
+@contextmanager
+def stopping_gently() -> Iterator[Stop]:
+    """Within this, Ctrl-C and SIGTERM only ask, so that what is being written stays whole."""
+    stop = Stop()
+    with _handling(lambda *_: setattr(stop, "asked", True), *STOP_SIGNALS):
+        yield stop
+
+
+@contextmanager
+def spawning() -> Iterator[None]:
+    """Processes started within this ignore Ctrl-C from their first moment: we end them in order."""
+    with _handling(signal.SIG_IGN, signal.SIGINT):
+        yield
+
+
+def on_orphaning(wait: Callable[[], object], then: Callable[[], object]) -> None:
+    """Call `then` from another thread once `wait` returns, or finds its parent gone."""
+
+    def watch() -> None:
+        with suppress(EOFError, OSError):
+            wait()
+        then()
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def _handling(handler: Callable[..., object] | int, *numbers: signal.Signals) -> Iterator[None]:
+    before = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, old in before.items():
+            signal.signal(number, old)

@@ -1,0 +1,37 @@
+"""A process for work that must not hold up a live node."""
+
+import multiprocessing
+import os
+import signal
+from collections.abc import Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import contextmanager
+from importlib import import_module
+
+from nodes import processes
+
+NICENESS = 5  # it gives way to the hot path, yet is not starved by it
+
+
+@contextmanager
+def background_worker(module: str) -> Iterator[Executor]:
+    """One low-priority process, which imports `module` at once and never outlives this one."""
+    context = multiprocessing.get_context("spawn")
+    executor = ProcessPoolExecutor(1, context, initializer=_become_worker, initargs=(module,))
+    try:
+        with processes.spawning():
+            executor.submit(int)  # the pool starts its process for its first job
+        yield executor
+    finally:
+        for child in multiprocessing.active_children():
+            child.kill()  # work under way is of no use any more
+        executor.shutdown(cancel_futures=True)
+
+
+def _become_worker(module: str) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # the node may need it until its last instant
+    if parent := multiprocessing.parent_process():
+        processes.on_orphaning(parent.join, lambda: os._exit(0))
+    if hasattr(os, "nice"):
+        os.nice(NICENESS)
+    import_module(module)
