@@ -73,7 +73,6 @@ def detect(source: str, **values: Any) -> None:
         with progress("Finding people", "frames", total) as bar, suppress(*ends_by_hand):
             write_keypoints(draft, counted(found))
         if not people:
-            outputs.discard()
             raise PosecastError(f"no people were found in {job.source.name}")
         outputs.commit()
     _tell(f"{frames} frames, {people / frames:.1f} people on average.\nWrote {options.out[0]}")
@@ -141,7 +140,6 @@ def _fuse(
         drafts = _reserved(job.options, outputs)
         outcome = start(replace(job, options=drafts))
         if not outcome.with_people:
-            outputs.discard()
             raise PosecastError(why_no_skeletons(outcome))
         _tell(summary(outcome))
         if drafts.report:

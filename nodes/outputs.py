@@ -3,6 +3,7 @@
 import itertools
 import logging
 import os
+import re
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
@@ -14,6 +15,7 @@ from streamer.text import blaming
 Kind = Literal["poses", "keypoints", "report", "rig"]
 SUFFIXES = {"poses": ".jsonl", "keypoints": ".jsonl", "report": ".json", "rig": ".toml"}
 FOREIGN_KEYS = {"poses": b'"layout"', "keypoints": b'"topic"'}  # what marks the other JSON Lines
+SOMEBODY = re.compile(rb'"xyz"|"pose_keypoints_2d"')
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +23,7 @@ log = logging.getLogger(__name__)
 class Outputs:
     """Where a file exists already, the run writes a draft beside it, which `commit` moves over it.
 
-    Leaving without `commit` removes what is empty, and keeps the rest where it was written.
+    Leaving without `commit` removes what holds nobody, and keeps the rest where it was written.
     """
 
     def __init__(self, inputs: Iterable[Path]) -> None:
@@ -33,7 +35,7 @@ class Outputs:
 
     def __exit__(self, *_: object) -> None:
         for target, draft in self._drafts.items():
-            if not draft.exists() or draft.stat().st_size == 0:
+            if not _worth_keeping(draft):
                 draft.unlink(missing_ok=True)
             elif draft != target:
                 log.warning("%s is as it was; this run's unfinished result is %s", target, draft)
@@ -63,11 +65,6 @@ class Outputs:
                     draft.replace(target)
         self._drafts = {t: d for t, d in self._drafts.items() if d.exists()}
 
-    def discard(self) -> None:
-        """Remove all that this run wrote."""
-        for draft in self._drafts.values():
-            draft.unlink(missing_ok=True)
-
     def _check_existing(self, target: Path, kind: Kind) -> None:
         if any(target.samefile(other) for other in self._drafts):
             raise ValueError("is named for two outputs")
@@ -82,6 +79,12 @@ class Outputs:
         other_kind = kind in FOREIGN_KEYS and FOREIGN_KEYS[kind] in start
         if start and (target.suffix.lower() != SUFFIXES[kind] or other_kind):
             raise ValueError(f"exists, and is not a {kind} file; choose another file to write")
+
+
+def _worth_keeping(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return any(path.suffix.lower() != ".jsonl" or SOMEBODY.search(line) for line in file)
+    return False
 
 
 def _is_frame(path: Path) -> bool:
