@@ -6,13 +6,16 @@ top edge. A person's box is centred between the hips, with the head towards the 
 
 import numpy as np
 
-NO_BOXES = np.empty((0, 2, 2))
-MARGIN = 1.25  # BlazePose was trained on boxes this much wider than the circle around the body
+# BlazePose was trained on boxes 1.25 times the circle around the body. Where the picture has detail
+# to spare, a tighter box gives joints that agree better between views.
+MARGINS, MARGIN_RADII = (1.25, 1.125), (128, 256)  # radii of the circle, in pixels
 
 
 def around(hips: np.ndarray, top: np.ndarray) -> np.ndarray:
     """The boxes of bodies whose circles are centred on `hips` and reach `top`, each (..., 2)."""
-    return np.stack([hips, MARGIN * (top - hips)], axis=-2)
+    up = top - hips
+    margin = np.interp(np.linalg.norm(up, axis=-1, keepdims=True), MARGIN_RADII, MARGINS)
+    return np.stack([hips, margin * up], axis=-2)
 
 
 def upright(bounds: np.ndarray) -> np.ndarray:
@@ -22,8 +25,13 @@ def upright(bounds: np.ndarray) -> np.ndarray:
 
 
 def radius(boxes: np.ndarray) -> np.ndarray:
-    """Half of each box's side, which is about three quarters of a standing person's height."""
+    """Half of each box's side, which is about two thirds of a standing person's height."""
     return np.hypot(boxes[..., 1, 0], boxes[..., 1, 1])
+
+
+def misfit(used: np.ndarray, fitting: np.ndarray) -> np.ndarray:
+    """How far each box that was used is from the one that fits, in radii."""
+    return np.linalg.norm(fitting - used, axis=(-2, -1)) / radius(used)
 
 
 def to_picture(box: np.ndarray, side: int) -> np.ndarray:

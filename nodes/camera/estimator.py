@@ -7,9 +7,10 @@ from typing import Protocol
 import numpy as np
 
 from nodes.camera.boxes import around, mapped, to_picture
+from nodes.camera.neighbours import paint_out
 from nodes.camera.network import Network, sigmoid
 from streamer.frame import Frame
-from streamer.skeleton import ARMS, LEGS, indices
+from streamer.skeleton import ARMS, JOINTS, LEGS, indices
 
 # BlazePose's landmark for each of our joints. The head top and neck are put together below.
 LANDMARK = np.array(
@@ -32,6 +33,7 @@ OUTSIDE = 0.05  # the most that a joint beyond the picture's edge can score
 TELLING = np.concatenate([indices("nose"), ARMS.ravel(), LEGS[:3].ravel()])
 FEWEST_TELLING = 5  # a head, shoulders and elbows; missing ones count as 0
 ABSENT = 0.5  # the network's presence output below which the box is empty
+NOBODY = np.empty((0, len(JOINTS), 3))
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +48,11 @@ class Estimates:
 class Estimator(Protocol):
     """Takes a frame and all of its boxes."""
 
-    def __call__(self, frame: Frame, boxes: np.ndarray) -> Estimates: ...
+    def __call__(self, frame: Frame, boxes: np.ndarray, known: np.ndarray = NOBODY) -> Estimates:
+        """`known` (people, joints, 3) are the poses expected in this frame, where there are any.
+
+        Row i belongs to box i, and is all zeros if nothing is known. Further rows are bystanders.
+        """
 
 
 class BlazePose:
@@ -56,26 +62,29 @@ class BlazePose:
         outputs = [(LANDMARKS * 5,), (1,), (HEATMAP, HEATMAP, LANDMARKS)]
         self._network = Network(path, outputs, black=0, threads=threads)
 
-    def __call__(self, frame: Frame, boxes: np.ndarray) -> Estimates:
+    def __call__(self, frame: Frame, boxes: np.ndarray, known: np.ndarray = NOBODY) -> Estimates:
         marks, present = np.empty((len(boxes), LANDMARKS, 3)), np.empty(len(boxes), bool)
         for i, box in enumerate(boxes):
-            marks[i], present[i] = self._landmarks(frame, box)
+            matrix = to_picture(box, self._network.side)
+            pixels = frame.crop(matrix, (self._network.side,) * 2)
+            if len(known) > 1:
+                paint_out(pixels, matrix, known, i)
+            marks[i], present[i] = self._landmarks(pixels)
+            marks[i, :, :2] = mapped(marks[i, :, :2], matrix)
         points = _joints(marks)
-        inside = ((points[..., :2] >= 0) & (points[..., :2] < frame.size)).all(-1)
+        inside = np.all((points[..., :2] >= 0) & (points[..., :2] < frame.size), axis=-1)
         points[..., 2] = np.where(inside, points[..., 2], np.minimum(points[..., 2], OUTSIDE))
         counted = np.maximum(inside[:, TELLING].sum(1), FEWEST_TELLING)
         confidence = present * (points[..., 2] * inside)[:, TELLING].sum(1) / counted
         return Estimates(points, confidence, around(marks[:, 33, :2], marks[:, 34, :2]))
 
-    def _landmarks(self, frame: Frame, box: np.ndarray) -> tuple[np.ndarray, bool]:
-        """(landmarks, 3): x and y in the picture, and score; and whether anybody is there."""
-        side = self._network.side
-        matrix = to_picture(box, side)
-        regressed, presence, heatmaps = self._network(frame.crop(matrix, (side, side)))
-        cell = side / HEATMAP
+    def _landmarks(self, pixels: np.ndarray) -> tuple[np.ndarray, bool]:
+        """(landmarks, 3): x and y in the crop, and score; and whether anybody is there."""
+        regressed, presence, heatmaps = self._network(pixels)
+        cell = self._network.side / HEATMAP
         cells, peaks = refined(regressed.reshape(LANDMARKS, 5)[:, :2] / cell, heatmaps)
         # The network measures from the crop's corner, and we from the first pixel's centre.
-        xy = mapped(cells * cell - 0.5, matrix)
+        xy = cells * cell - 0.5
         score = ((peaks - WRONG_PEAK) / (RIGHT_PEAK - WRONG_PEAK)).clip(0.01, 1)
         return np.column_stack([xy, score]), presence[0] >= ABSENT
 

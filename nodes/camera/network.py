@@ -14,7 +14,7 @@ from streamer.errors import PosecastError
 # Importing OpenVINO sends a usage event to a third party, unless it cannot import this module.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 
-import openvino as ov
+import openvino as ov  # noqa: E402
 
 Shape = tuple[int, ...]
 
