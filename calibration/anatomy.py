@@ -52,6 +52,11 @@ LIMB_KINDS = len(_LIMBS)
 LIMBS, LIMB_KIND = BONES[KIND < LIMB_KINDS], KIND[KIND < LIMB_KINDS]
 LIMB_JOINTS = np.unique(LIMBS)  # shoulders to ankles: what every detector has, and places best
 
+# How briskly each joint changes its motion, relative to an elbow or a knee.
+AGILITY = np.full(len(JOINTS), 0.5)
+AGILITY[pairs("elbow", "knee")] = 1.0
+AGILITY[pairs("wrist", "ankle", "heel", "toe")] = 1.6
+
 # A detector can exchange left and right in the arms (bit 0) and the legs (bit 1) apart. The face
 # turns with the shoulders. `points[EXCHANGES[state]]` makes or undoes an exchange.
 EXCHANGES = np.tile(np.arange(len(JOINTS)), (4, 1))

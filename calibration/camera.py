@@ -6,7 +6,8 @@ from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
-from numba import njit
+
+from calibration.compiled import kernel
 
 
 class Similarity(NamedTuple):
@@ -91,7 +92,7 @@ class Camera:
         return replace(self, size=size, matrix=self.matrix * np.append(ratio, 1)[:, None])
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@kernel
 def cast(points: np.ndarray, camera: np.ndarray, rays: np.ndarray) -> None:
     """Fill `rays` from `points` and a packed camera. A joint weighs its score squared."""
     k1, k2, p1, p2, k3 = camera[4], camera[5], camera[6], camera[7], camera[8]

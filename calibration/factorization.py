@@ -100,7 +100,9 @@ def _rectification(shape: np.ndarray, motion: np.ndarray, shared: np.ndarray) ->
         views = np.concatenate([_bilinear(x + y, x - y) / size, 2 * _bilinear(x, y) / size], -2)
         stiffness = views.mT @ views / SQUARE_PIXELS**2
         current = (upgrade.mT @ upgrade)[..., _ROW, _COLUMN, None]
-        upgrade = _square_root(np.linalg.solve(normal + stiffness, wanted + 2 * stiffness @ current))
+        upgrade = _square_root(
+            np.linalg.solve(normal + stiffness, wanted + 2 * stiffness @ current)
+        )
     return upgrade
 
 

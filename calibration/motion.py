@@ -1,0 +1,128 @@
+"""Time offsets and identities proposed from motion alone, before anything is known of the rig.
+
+Two views of one moving person share information: each 2D velocity is a projection of the same
+3D one. The midpoints of left/right pairs are used, since an exchange of sides leaves them alone.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.signal import find_peaks
+
+from calibration.footage import FAINT, Footage
+from streamer.skeleton import ARMS, LEGS
+
+STEP = 0.04  # seconds between the shifts that are tried
+WINDOW = 40  # steps in which a person's heading, and so the relation of two views, holds
+MIDPOINTS = np.vstack([ARMS, LEGS[:3]])
+JITTER = 0.08  # metres per second that a detector makes up
+FASTEST = 8.0  # metres per second: anything faster is a detector's slip
+MOST_TRACKS = 24  # per window and view; the longest are kept
+
+
+class Match(NamedTuple):
+    """A track in each of two views, over one window."""
+
+    start: float  # on the first view's clock
+    first: int
+    second: int
+    information: float
+
+
+@dataclass(frozen=True)
+class Proposal:
+    shift: float  # seconds to add to the second view's time to get the first's
+    strength: float  # shared information, above that of a typical shift
+    matches: list[Match]  # the likeliest first
+
+
+def propose(first: Footage, second: Footage, around: float, reach: float) -> list[Proposal]:
+    """The likeliest shifts within `reach` of `around`, best first. `around` is always one."""
+    steps = int(np.ceil(reach / STEP))
+    shifts = around + STEP * np.arange(steps, -steps - 1, -1)
+    windows = []
+    for start in np.arange(first.times[0], first.times[-1] + 1e-6, WINDOW * STEP):
+        tracks_a, a = _motion(first, start + STEP * np.arange(WINDOW))
+        tracks_b, b = _motion(second, start - shifts[0] + STEP * np.arange(WINDOW + 2 * steps))
+        if len(tracks_a) and len(tracks_b):
+            windows.append((start, tracks_a, tracks_b, _information(a, b)))
+    if not windows:
+        return []
+    curve = sum(
+        (information * _mutual_best(information)).sum((1, 2)) for *_, information in windows
+    )
+    curve = np.asarray(curve) - np.median(curve)
+    peaks = {
+        steps,
+        *(p for p in find_peaks(curve, height=0.0, distance=5)[0] if abs(p - steps) > 2),
+    }
+    return [
+        Proposal(
+            float(shifts[peak]),
+            float(curve[max(peak - 2, 0) : peak + 3].max()),
+            _matches(windows, peak),
+        )
+        for peak in sorted(peaks, key=lambda p: -curve[max(p - 2, 0) : p + 3].max())
+        if peak == steps or curve[peak] >= 0.4 * curve.max()
+    ]
+
+
+def _motion(footage: Footage, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The tracks at `times`, and their (tracks, 2, times, midpoints) velocities; 0 if unseen."""
+    people = [footage.people(frame) for frame in footage.nearest(times)]
+    step, found = np.arange(len(times)).repeat([*map(len, people)]), np.concatenate(people)
+    tracks, row, counts = np.unique(footage.track[found], return_inverse=True, return_counts=True)
+    velocity = footage.velocity[found][:, MIDPOINTS].mean(2) / (
+        footage.scale[found, None, None] + 1e-9
+    )
+    velocity *= footage.points[found][:, MIDPOINTS, 2:].min(2) >= FAINT
+    velocity *= np.linalg.norm(velocity, axis=-1, keepdims=True) < FASTEST
+    motion = np.zeros((len(tracks), 2, len(times), len(MIDPOINTS)), np.float32)
+    motion[row, :, step] = velocity.mT
+    kept = np.argsort(-counts, kind="stable")[: MOST_TRACKS * len(times) // WINDOW]
+    kept = kept[counts[kept] >= min(WINDOW / 4, len(footage.times) / 2)]
+    return tracks[kept], motion[kept]
+
+
+def _information(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Gaussian mutual information of each track in `a` with each in `b`: (shifts, a, b)."""
+    first = _whitened(a.reshape(len(a), 2, -1))
+    flat = b.reshape(len(b), 2, -1)
+    second = _whitened(
+        sliding_window_view(flat, first.shape[-1], -1)[:, :, :: len(MIDPOINTS)].transpose(
+            2, 0, 1, 3
+        )
+    )
+    cross = second.reshape(-1, first.shape[-1]) @ first.reshape(-1, first.shape[-1]).T
+    cross = cross.reshape(len(second), len(b), 2, len(a), 2).transpose(2, 4, 0, 3, 1)
+    (p, q), (r, s) = cross
+    unexplained = 1 - (p * p + q * q + r * r + s * s) + (p * s - q * r) ** 2
+    present = (second[:, :, 0] != 0).mean(-1)
+    return -0.5 * np.log(np.maximum(unexplained, 1e-6)) + 1e-6 * present[:, None]
+
+
+def _whitened(samples: np.ndarray) -> np.ndarray:
+    """(..., 2, samples) with zero mean and unit scatter; zeros stay out of it, and stay zero."""
+    seen = (samples[..., :1, :] != 0).astype(np.float32)
+    mean = samples.sum(-1, keepdims=True) / (seen.sum(-1, keepdims=True) + 1e-6)
+    centred = samples - mean * seen
+    scatter = centred @ centred.mT + np.eye(2) * JITTER**2 * samples.shape[-1]
+    return np.linalg.inv(np.linalg.cholesky(scatter)).astype(np.float32) @ centred
+
+
+def _mutual_best(information: np.ndarray) -> np.ndarray:
+    rows, columns = information.max(-1, keepdims=True), information.max(-2, keepdims=True)
+    return (information == rows) & (information == columns)
+
+
+def _matches(windows: list[tuple], shift: int) -> list[Match]:
+    """All pairs of tracks at one shift. Those that choose each other come first."""
+    ranked = []
+    for start, first, second, information in windows:
+        best = _mutual_best(information[shift])
+        for a, b in zip(*np.nonzero(information[shift] > 0), strict=True):
+            match = Match(start, first[a], second[b], float(information[shift, a, b]))
+            ranked.append((not best[a, b], -match.information, match))
+    return [match for *_, match in sorted(ranked)]

@@ -1,0 +1,149 @@
+"""Adding one camera to a rig: motion proposes its time and pose, and geometry decides."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from calibration.agreement import FEWEST, GATE, Agreement, agreement
+from calibration.bodies import Bodies, gather
+from calibration.bundle import adjust
+from calibration.footage import Footage
+from calibration.guesses import guesses
+from calibration.known import Known
+from calibration.motion import STEP, Proposal
+from calibration.reprojection import CENTRE, DRIFT, OFFSET, RADIAL
+from calibration.rig import Clock, Rig
+
+SHIFTS, POSES = 3, 2  # how many proposed shifts are tried, and how many poses for the first
+BODIES = 70  # per bundle adjustment: enough to tell right from wrong
+PEOPLE = 150  # per view, whom a trial is judged on
+NOISE = 0.04  # metres, generous while the rig is rough
+SMALL = 3  # a rig of up to this many cameras is loose, and bends to a newcomer
+NEIGHBOURS = 3  # placed cameras that a newcomer is tried against
+TIE = 0.95  # of the best support: trials this close fit equally well
+
+
+@dataclass(frozen=True)
+class Trial:
+    rig: Rig
+    agreement: Agreement
+
+
+def instants(rig: Rig, footage: Mapping[str, Footage], name: str, people: int) -> np.ndarray:
+    """Shared times at which a view shows about so many people in all, while another view runs."""
+    view = footage[name]
+    times = rig.clocks[name].shared(view.times[np.diff(view.starts) > 0])
+    others = [footage[n].nearest(rig.clocks[n].own(times)) >= 0 for n in rig.names if n != name]
+    count = int(np.clip(people * len(times) / max(len(view.points), 1), people / 6, people))
+    times = times[np.any(others, 0)]
+    return times[np.linspace(0, len(times) - 1, min(count, len(times))).astype(int)]
+
+
+def judge(rig: Rig, footage: Mapping[str, Footage], name: str) -> Agreement:
+    """How well one camera of a rig agrees with the others."""
+    return agreement(rig, *gather(rig, footage, instants(rig, footage, name, PEOPLE), GATE), name)
+
+
+def place(
+    rig: Rig | None,
+    link: tuple[str, str],
+    proposals: Sequence[Proposal],
+    footage: Mapping[str, Footage],
+    known: Known,
+) -> Rig | str:
+    """The rig with `link`'s second camera placed beside its first, or the reason why not.
+
+    Without a rig, the two cameras start one.
+    """
+    name, near = link[1], rig and _around(rig, link[0])
+    trials = [
+        trial
+        for start, bodies in _starts(near, link, proposals, footage, known)
+        if (trial := _fit(start, bodies, link, footage, known, near is rig))
+    ]
+    if not trials:
+        return "too few of its people are in the other views"
+    trials.sort(key=lambda trial: -trial.agreement.support)
+    ties = [t for t in trials if t.agreement.support >= TIE * trials[0].agreement.support]
+    sound = [trial for trial in ties if not trial.agreement.doubt]
+    if not sound:
+        return trials[0].agreement.doubt
+    best = _choose(sound, link, known.offset(name) - known.offset(link[0]))
+    if best is None:
+        return "several time offsets fit equally well and give different poses"
+    if rig is None or near is rig:
+        return best
+    return rig.with_camera(name, best.cameras[name], best.clocks[name])
+
+
+def _around(rig: Rig, name: str) -> Rig:
+    """A camera and its nearest neighbours, so that a trial costs no more in a larger rig."""
+    if len(rig.names) <= SMALL:
+        return rig
+    order = np.argsort(np.linalg.norm(rig.centres - rig.cameras[name].centre, axis=1))
+    return rig.only(rig.names[c] for c in order[:NEIGHBOURS])
+
+
+def _starts(
+    rig: Rig | None,
+    link: tuple[str, str],
+    proposals: Sequence[Proposal],
+    footage: Mapping[str, Footage],
+    known: Known,
+) -> Iterator[tuple[Rig, Bodies | None]]:
+    """Rough rigs that hold the new camera, each with the bodies that suggested it."""
+    partner, name = link
+    clock = rig.clocks[partner] if rig else Clock(known.offset(partner))
+    first = rig.cameras[partner] if rig else known.cameras.get(partner)
+    expected = known.offset(name) - known.offset(partner)
+    for rank, proposal in enumerate(proposals):
+        if rank >= SHIFTS and abs(proposal.shift - expected) > STEP / 2:
+            continue
+        shifted = Clock(clock.shared(proposal.shift), clock.drift)
+        if first and name in known.cameras:
+            start = rig or Rig({partner: first}, {partner: clock})
+            yield start.with_camera(name, known.cameras[name], shifted), None
+            continue
+        options = guesses((footage[partner], footage[name]), proposal, first)
+        for guess in islice(options, POSES if rank == 0 or proposal.shift == expected else 1):
+            start = rig or Rig({partner: guess.first}, {partner: clock})
+            yield start.with_camera(name, guess.second, shifted), guess.bodies.retimed(clock)
+
+
+def _fit(
+    rig: Rig,
+    bodies: Bodies | None,
+    link: tuple[str, str],
+    footage: Mapping[str, Footage],
+    known: Known,
+    bending: bool,
+) -> Trial | None:
+    """Improve a rough rig, by turns finding who is who and adjusting it to them."""
+    name = link[1]
+    free = known.unknowns(rig)
+    free[:, CENTRE] = free[:, [RADIAL, DRIFT]] = free[:-1, OFFSET] = False
+    free[-1, OFFSET] = not all(map(known.timed, link))
+    alone = free & (np.arange(len(free)) == len(free) - 1)[:, None]
+    if bodies:
+        first = (free if len(free) == 2 else alone) & (np.arange(free.shape[1]) != OFFSET)
+        columns = [link.index(n) if n in link else -1 for n in rig.names]
+        rig = adjust(rig, bodies.spread(BODIES).for_cameras(columns), first, NOISE, 8).rig
+    for gate in (2 * GATE, GATE, GATE):
+        bodies, _ = gather(rig, footage, instants(rig, footage, name, BODIES), gate)
+        if bodies.shown[:, -1].sum() < FEWEST / 2:
+            return None
+        rig = adjust(rig, bodies.spread(BODIES), free if bending else alone, NOISE, 5).rig
+    return Trial(rig, judge(rig, footage, name))
+
+
+def _choose(ties: Sequence[Trial], link: tuple[str, str], expected: float) -> Rig | None:
+    """Among equal fits: the expected offset if it is one, else the best if they all mean the same."""
+    partner, name = link
+    shifts = np.array([t.rig.clocks[name].offset - t.rig.clocks[partner].offset for t in ties])
+    if (as_expected := np.abs(shifts - expected) < STEP).any():
+        return ties[as_expected.argmax()].rig
+    if ties[0].agreement.still or np.ptp(shifts) < 4 * STEP:
+        return ties[0].rig
+    return None

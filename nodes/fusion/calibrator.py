@@ -1,0 +1,105 @@
+"""Live calibration, off the hot path: one job at a time on the recent past."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor, Future
+from dataclasses import replace
+
+from calibration.footage import Clip, Footage
+from calibration.known import Known
+from calibration.solution import Solution, Unsolved, solve
+from calibration.upkeep import improved, righting, watched
+from nodes.fusion.backoff import Backoff
+
+FIRST = 2.5  # seconds of footage before the first try
+STRETCH = 30.0  # seconds of footage that a fit looks at, at most
+WINDOW, WATCH = 4.0, 2.0  # seconds that a check for bumped cameras looks at, and between checks
+LONGEST = 120.0  # seconds between improvements, once the run is long
+SETTLING, CREEP = 60.0, 0.01  # for so many seconds, a check may level the world by so many metres
+
+Clips = Mapping[str, Clip]
+Outcome = tuple[
+    Solution | Mapping[str, str], bool
+]  # or the reasons; whether the world is a new one
+
+
+class Calibrator:
+    """Decides what to calibrate when. Times are on fusion's clock."""
+
+    def __init__(self, executor: Executor | None, solution: Solution | None = None) -> None:
+        self.solution = solution
+        self.reasons: Mapping[str, str] = {}  # while there is no solution
+        self.worlds = 0  # how many times the world frame has started afresh
+        self._executor, self._job = executor, None  # type: Executor | None, Future[Outcome] | None
+        self._solving, self._mending = Backoff(1.0), Backoff(WATCH)
+        self._origin: float | None = None
+        self._fitted = self._watched = 0.0
+
+    def poll(
+        self, now: float, recent: Callable[[float], Clips], known: Callable[[], Known]
+    ) -> bool:
+        """Take a finished job or start a due one. Return whether the solution changed.
+
+        `recent` gives the last so many seconds of each camera.
+        """
+        if self._origin is None:
+            self._origin = self._fitted = self._watched = now
+        if self._job is None and now - self._origin >= FIRST:
+            self._start(now, now - self._origin, recent, known)
+        if self._job is None or not self._job.done():
+            return False
+        (result, fresh), self._job = self._job.result(), None
+        if not isinstance(result, Solution):
+            self.reasons = result
+            return False
+        self.solution, self.worlds = result, self.worlds + fresh
+        return True
+
+    def _start(
+        self, now: float, age: float, recent: Callable[[float], Clips], known: Callable[[], Known]
+    ) -> None:
+        solution = self.solution
+        lost = solution is None or len(solution.working.names) < 2
+        if lost and self._solving.due(now) and (solution is None or now - self._watched < WATCH):
+            self._solving.note(now, failed=True)
+            self._fitted = now
+            self._submit(_solve, recent(STRETCH if solution is None else 2 * WINDOW), known())
+        elif solution is None:
+            return
+        elif not lost and now - self._fitted >= min(max(age / 3, WATCH), LONGEST):
+            self._solving.note(now, failed=False)
+            since, self._fitted = now - self._fitted, now
+            stretch = max(min(since, STRETCH), WINDOW)
+            self._submit(_improve, recent(stretch), solution, known(), since / age)
+        elif now - self._watched >= WATCH:
+            self._watched, mend = now, self._mending.due(now)
+            self._mending.note(now, failed=len(solution.working.names) < len(solution.rig.names))
+            self._submit(_watch, recent(WINDOW), solution, mend, CREEP * (age < SETTLING))
+
+    def _submit(self, job: Callable[..., Outcome], *arguments: object) -> None:
+        if self._executor:
+            self._job = self._executor.submit(job, *arguments)
+        else:
+            self._job = Future()
+            self._job.set_result(job(*arguments))
+
+
+def _footage(clips: Clips) -> dict[str, Footage]:
+    return {name: Footage.from_clip(clip) for name, clip in clips.items()}
+
+
+def _solve(clips: Clips, known: Known) -> Outcome:
+    try:
+        return solve(_footage(clips), known), True
+    except Unsolved as failure:
+        return failure.args[0], False
+
+
+def _improve(clips: Clips, solution: Solution, known: Known, news: float) -> Outcome:
+    rough = {**known.rough_offsets, **solution.known.rough_offsets}  # for cameras that have joined
+    solution = replace(solution, known=replace(solution.known, rough_offsets=rough))
+    return improved(solution, _footage(clips), news), False
+
+
+def _watch(clips: Clips, solution: Solution, mend: bool, creep: float) -> Outcome:
+    solution = watched(solution, _footage(clips), mend)
+    return solution.moved(righting(solution, creep)) if creep else solution, False

@@ -1,0 +1,160 @@
+"""The first pass over recorded keypoints: which rig holds at which time."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from calibration.camera import Camera
+from calibration.footage import Footage
+from calibration.known import Known
+from calibration.rig import Clock, Rig
+from calibration.solution import Solution, Unsolved, solve
+from calibration.upkeep import change_time, improved, righting, watched
+from nodes.fusion.backoff import Backoff
+from nodes.fusion.feed import clip
+from streamer.messages import Keypoints
+
+Views = Mapping[str, Callable[[], Iterable[Keypoints]]]
+
+STRETCH = 30.0  # seconds of footage that are solved at once
+WINDOW = 6.0  # seconds between checks for a bumped camera
+LONGEST = 120.0  # seconds between improvements, once the run is long
+ELSEWHEN = "it does not run at the same time as the others"
+
+
+@dataclass(frozen=True)
+class Era:
+    """From `start`, in shared time, until the next era."""
+
+    start: float
+    rig: Rig
+
+
+class Reel:
+    """Reads all views forwards, holding little more than the stretch that was last asked for."""
+
+    def __init__(self, views: Views) -> None:
+        self._sources = {name: iter(read()) for name, read in views.items()}
+        self._frames: dict[str, deque[Keypoints]] = {name: deque() for name in views}
+
+    def next_time(self, name: str, time: float) -> float:
+        """The time of a view's first frame from `time` on; infinite after its last."""
+        self._fill(name, time, time - 2 * STRETCH)
+        return next((frame.time for frame in self._frames[name] if frame.time >= time), np.inf)
+
+    def footage(self, spans: Mapping[str, tuple[float, float]]) -> dict[str, Footage]:
+        """Each view between two of its own times, which may go back by up to `STRETCH`."""
+        found = {}
+        for name, (start, end) in spans.items():
+            self._fill(name, end, start - 2 * STRETCH)
+            if frames := [frame for frame in self._frames[name] if start <= frame.time <= end]:
+                found[name] = Footage.from_clip(clip(frames))
+        return found
+
+    def _fill(self, name: str, end: float, start: float) -> None:
+        frames = self._frames[name]
+        while True:
+            while frames and frames[0].time < start:
+                frames.popleft()
+            if (frames and frames[-1].time >= end) or (
+                frame := next(self._sources[name], None)
+            ) is None:
+                return
+            frames.append(frame)
+
+
+def first_solution(views: Views, known: Known) -> Solution:
+    """The solution from the first stretch that gives one, or raise the likeliest `Unsolved`.
+
+    After each failure on footage with people, twice as much is skipped as after the last.
+    """
+    reel, reasons, most, skip = Reel(views), dict.fromkeys(views, "it shows nobody"), 0, 0.0
+    start = reel.next_time(known.first, -np.inf)
+    while np.isfinite(start):
+        time = start + known.offset(known.first)
+        footage = reel.footage(_spans(views, known, {}, time, time + STRETCH))
+        try:
+            return solve(footage, known)
+        except Unsolved as failure:
+            people = sorted(len(view.points) for view in footage.values())[-2:]
+            if sum(people) > most:
+                most, reasons = sum(people), dict.fromkeys(views, ELSEWHEN) | failure.args[0]
+            start = reel.next_time(known.first, start + STRETCH + skip * (min(people) > 0))
+            skip = 2 * skip + STRETCH if min(people) > 0 else skip
+    raise Unsolved(reasons)
+
+
+def _spans(
+    names: Iterable[str], known: Known, clocks: Mapping[str, Clock], start: float, end: float
+) -> dict[str, tuple[float, float]]:
+    """Each view's own times for a stretch of shared time; wider where its clock is not known."""
+    spans = {}
+    for name in names:
+        clock = clocks.get(name, Clock(known.offset(name)))
+        margin = 0.1 if name in clocks or known.timed(name) else known.reach
+        spans[name] = clock.own(start) - margin, clock.own(end) + margin
+    return spans
+
+
+class Walk:
+    """Goes through a whole recording, improving a solution and noting where a camera changes."""
+
+    def __init__(self, views: Views, solution: Solution) -> None:
+        self.solution = solution
+        self._names, self._reel = list(views), Reel(views)
+        self._absences: list[tuple[float, set[str]]] = [(-np.inf, set())]  # from when, and who
+        self._past: list[tuple[float, str, Camera, Clock]] = []  # until when a camera was other
+        self._mending = Backoff(WINDOW)
+        origin = time = self._next(-np.inf)
+        fitted = origin + STRETCH
+        while np.isfinite(time):
+            end = time + WINDOW
+            self._watch(time, end)
+            if end - fitted >= min((fitted - origin) / 2, LONGEST):
+                footage = self._footage(max(fitted, end - STRETCH), end)
+                self.solution = improved(self.solution, footage, (end - fitted) / (end - origin))
+                fitted = end
+            time = self._next(end)
+        self._change = righting(self.solution)
+        self.solution = self.solution.moved(self._change)
+
+    def eras(self) -> list[Era]:
+        """The final rig, except for cameras that were elsewhere or did not agree at the time."""
+        eras, absences = [], dict(self._absences)
+        for start in sorted({*absences, *(until for until, *_ in self._past)}):
+            rig = self.solution.rig
+            for until, name, camera, clock in reversed(self._past):
+                if start < until:
+                    rig = rig.with_camera(name, camera.moved(self._change), clock)
+            absent = absences[max(time for time in absences if time <= start)]
+            eras.append(Era(start, rig.only(name for name in rig.names if name not in absent)))
+        return eras
+
+    def _next(self, time: float) -> float:
+        known = self.solution.known
+        return self._reel.next_time(known.first, time - known.offset(known.first)) + known.offset(
+            known.first
+        )
+
+    def _footage(self, start: float, end: float) -> dict[str, Footage]:
+        clocks = self.solution.working.clocks
+        return self._reel.footage(_spans(self._names, self.solution.known, clocks, start, end))
+
+    def _watch(self, start: float, end: float) -> None:
+        old = self.solution.rig
+        self.solution = watched(self.solution, self._footage(start, end), self._mending.due(end))
+        new = self.solution.rig
+        absent = {name for name in new.names if name in self.solution.left_out}
+        self._mending.note(end, failed=bool(absent))
+        for name in new.names:
+            if new.cameras[name] is not old.cameras[name]:
+                since = change_time(old, new, name, self._footage(start - 2 * WINDOW, end))
+                self._past.append((since, name, old.cameras[name], old.clocks[name]))
+                self._absences = [
+                    (t, who - {name} if t > start - 2.5 * WINDOW else who)
+                    for t, who in self._absences
+                ]
+        if absent != self._absences[-1][1]:
+            self._absences.append((start, absent))
