@@ -149,6 +149,8 @@ def _open(source: str) -> InputContainer:
 
 
 def _video_stream(container: InputContainer, source: str) -> av.VideoStream:
+    if container.format.name == "tty":  # FFmpeg would film the text scrolling by
+        raise _unreadable(source, "it is text, not a video")
     cover = av.stream.Disposition.attached_pic
     for stream in container.streams.video:
         if stream.codec_context is not None and not stream.disposition & cover:

@@ -9,6 +9,7 @@ import numpy as np
 # BlazePose was trained on boxes 1.25 times the circle around the body. Where the picture has detail
 # to spare, a tighter box gives joints that agree better between views.
 MARGINS, MARGIN_RADII = (1.25, 1.125), (128, 256)  # radii of the circle, in pixels
+WIDER = 1.2
 
 
 def around(hips: np.ndarray, top: np.ndarray) -> np.ndarray:
@@ -22,6 +23,11 @@ def upright(bounds: np.ndarray) -> np.ndarray:
     """Boxes for people who stand in rectangles, (..., 4): left, top, width and height."""
     centre = bounds[..., :2] + bounds[..., 2:] / 2
     return around(centre, centre - bounds[..., 2:].max(-1, keepdims=True) * (0, 0.5))
+
+
+def widened(box: np.ndarray) -> np.ndarray:
+    """A box for when the fit is in doubt. The network never asks for a head that was cut off."""
+    return box * [[1], [WIDER]]
 
 
 def radius(boxes: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from nodes.camera.boxes import misfit, radius, upright
+from nodes.camera.boxes import misfit, radius, upright, widened
 from nodes.camera.estimator import BlazePose, Estimator
 from nodes.camera.finder import Finder
 from nodes.camera.search import Search
@@ -16,7 +16,7 @@ from streamer.messages import Keypoints
 from streamer.skeleton import JOINTS
 
 TRIES = 3  # runs of the estimator in which a candidate's box must settle
-PROMISING = 0.15  # the confidence at which a candidate is worth another run
+PROMISING = 0.2  # the confidence at which a candidate is worth another run
 SETTLED = 0.1  # box radii: a box that fits its pose this well gives the best joints
 
 
@@ -75,7 +75,7 @@ class Detector:
         """Start following the new people in `tile`."""
         for box, head in zip(*self._finder(frame, tile), strict=True):
             if not any(track.owns(head) for track in self._seen):
-                self._try(frame, box, search)
+                self._try(frame, widened(box), search)
         # The finder often misses a player who fills the picture, as a long lens shows one.
         width, height = frame.size
         if not self._seen and 2 * radius(tile) >= max(width, height):
@@ -92,9 +92,9 @@ class Detector:
             )
             if self._has(new) or new.confidence < PROMISING:
                 return
-            if misfit(box, new.box) < SETTLED:
+            if new.confidence >= SURE and misfit(box, new.box) < SETTLED:
                 break
-            box = new.box
+            box, _ = new.expected(frame.time)
         if new.confidence >= SURE:
             self._seen.append(new)
             self._hidden = [track for track in self._hidden if not track.same(new)]

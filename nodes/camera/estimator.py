@@ -32,7 +32,9 @@ WRONG_PEAK, RIGHT_PEAK = 0.2, 0.85
 OUTSIDE = 0.05  # the most that a joint beyond the picture's edge can score
 TELLING = np.concatenate([indices("nose"), ARMS.ravel(), LEGS[:3].ravel()])
 FEWEST_TELLING = 5  # a head, shoulders and elbows; missing ones count as 0
-ABSENT = 0.5  # the network's presence output below which the box is empty
+# The share of its confidence that a pose keeps when the network's presence output is 0. That
+# output also falls for real people whose face is hidden.
+ABSENT = 0.4
 NOBODY = np.empty((0, len(JOINTS), 3))
 
 
@@ -63,7 +65,7 @@ class BlazePose:
         self._network = Network(path, outputs, black=0, threads=threads)
 
     def __call__(self, frame: Frame, boxes: np.ndarray, known: np.ndarray = NOBODY) -> Estimates:
-        marks, present = np.empty((len(boxes), LANDMARKS, 3)), np.empty(len(boxes), bool)
+        marks, present = np.empty((len(boxes), LANDMARKS, 3)), np.empty(len(boxes))
         for i, box in enumerate(boxes):
             matrix = to_picture(box, self._network.side)
             pixels = frame.crop(matrix, (self._network.side,) * 2)
@@ -78,15 +80,15 @@ class BlazePose:
         confidence = present * (points[..., 2] * inside)[:, TELLING].sum(1) / counted
         return Estimates(points, confidence, around(marks[:, 33, :2], marks[:, 34, :2]))
 
-    def _landmarks(self, pixels: np.ndarray) -> tuple[np.ndarray, bool]:
-        """(landmarks, 3): x and y in the crop, and score; and whether anybody is there."""
+    def _landmarks(self, pixels: np.ndarray) -> tuple[np.ndarray, float]:
+        """(landmarks, 3): x and y in the crop, and score; and how likely anybody is there."""
         regressed, presence, heatmaps = self._network(pixels)
         cell = self._network.side / HEATMAP
         cells, peaks = refined(regressed.reshape(LANDMARKS, 5)[:, :2] / cell, heatmaps)
         # The network measures from the crop's corner, and we from the first pixel's centre.
         xy = cells * cell - 0.5
         score = ((peaks - WRONG_PEAK) / (RIGHT_PEAK - WRONG_PEAK)).clip(0.01, 1)
-        return np.column_stack([xy, score]), presence[0] >= ABSENT
+        return np.column_stack([xy, score]), min(ABSENT + presence[0], 1.0)
 
 
 def refined(cells: np.ndarray, heatmaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

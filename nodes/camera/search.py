@@ -41,7 +41,7 @@ class Search:
         self._rate = RATE_CALM
         self._time = self._glanced = -math.inf
         self._thumbnail: np.ndarray | None = None
-        self._free = np.ones((), np.uint8)  # the cells of that thumbnail with nobody in them
+        self._free: np.ndarray = np.ones((), np.uint8)  # its cells with nobody in them
 
     def begin(self, frame: Frame, people: np.ndarray) -> None:
         """Start on a new frame, in which `people` (people, joints, 2) are known."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nodes.camera.boxes import radius
+from nodes.camera.boxes import radius, widened
 from nodes.camera.estimator import TELLING
 from nodes.camera.neighbours import HEAD
 from streamer.skeleton import MIRROR
@@ -37,7 +37,8 @@ class Track:
         """The box in which to look at `time`, and the pose that should be in it."""
         lead = LONGEST_LEAD * radius(self.box)
         x, y = (self.velocity * (time - self.seen)).clip(-lead, lead)
-        return self.box + np.array([(x, y), (0, 0)]), self.points + np.array([x, y, 0])
+        box = self.box if self.confidence >= SURE else widened(self.box)
+        return box + np.array([(x, y), (0, 0)]), self.points + np.array([x, y, 0])
 
     def then(self, time: float, points: np.ndarray, box: np.ndarray, confidence: float) -> "Track":
         """This track with a new pose."""
