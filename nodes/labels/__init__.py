@@ -1,0 +1,1 @@
+"""Pictures with labelled joints: scoring estimators on them, and training estimators."""
