@@ -124,7 +124,7 @@ def _add_knowledge(parser: argparse.ArgumentParser) -> None:
     add("--calibration", metavar="FILE.toml", help="the cameras, from Anipose, Pose2Sim or here")
     add("--offset", action="append", metavar="NAME=SECONDS", help="add this to a camera's time")
     add("--max-offset", type=float, metavar="SECONDS", help="how far clocks may differ (5)")
-    add("--max-wait", type=float, metavar="SECONDS", help="live: wait for a lagging feed (0.1)")
+    add("--max-wait", type=float, metavar="SECONDS", help="live: wait for a lagging feed (5)")
     add("--height", type=float, metavar="METRES", help="the people's mean height, for scale")
 
 

@@ -67,7 +67,7 @@ def detect(source: str, **values: Any) -> None:
 
     with Outputs(_inputs([job.source], options)) as outputs:
         draft = outputs.reserve(options.out[0], "keypoints")
-        found = keypoints(job)
+        found = keypoints(replace(job, threads=processes.threads_each(1)))
         ends_by_hand = [KeyboardInterrupt] if job.source.kind == "live" else []
         total = job.source.frame_count()
         with progress("Finding people", "frames", total) as bar, suppress(*ends_by_hand):

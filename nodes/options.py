@@ -40,7 +40,7 @@ class Options:
     calibration: Path | None = None
     offset: Mapping[str, float] = field(default_factory=dict)
     max_offset: float = 5.0
-    max_wait: float = 0.1
+    max_wait: float | None = None
     height: float | None = None
     fps: float | None = None
     size: tuple[int, int] | None = None

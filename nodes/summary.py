@@ -31,7 +31,6 @@ def summary(outcome: Outcome) -> str:
     status = outcome.status
     lines = [
         *_table(outcome),
-        *(f"{n} is not placed: {c.reason}" for n, c in status.cameras.items() if c.reason),
         "",
         f"Skeletons in {outcome.with_people} of {outcome.instants} instants, "
         f"{outcome.people / max(1, outcome.instants):.1f} people on average.",
@@ -49,11 +48,9 @@ def why_no_skeletons(outcome: Outcome) -> str:
         return "no skeletons: no camera sent a frame"
     if not any(camera.people for camera in cameras.values()):
         return f"no people were found in any of {', '.join(cameras)}"
-    reasons = [
-        *outcome.status.reasons,
-        *(f"{n}: {c.reason}" for n, c in cameras.items() if c.reason),
-    ]
-    return f"no skeletons: {' '.join(reasons) or 'the views never showed the same person'}"
+    if outcome.status.state == "waiting":
+        return f"no skeletons. {' '.join(outcome.status.reasons)}"
+    return "no skeletons: the views never agreed on a person for long enough"
 
 
 def _table(outcome: Outcome) -> list[str]:

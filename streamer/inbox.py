@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 import zmq
@@ -16,7 +16,6 @@ from streamer.text import PARSE_ERRORS
 
 STALE = 0.5  # seconds behind its camera's newest at which a queued live frame is passed over
 DRAIN = 1024  # messages taken at once
-SHORTEST_STEP = 1e-3  # seconds
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +31,6 @@ class Peer:
     dropped: int = 0
     ended: bool = False
     last_time: float = -math.inf
-    last_captured: float = -math.inf
-    shift: float = 0.0  # seconds added to its times, since a restarted node counts from 0 again
 
 
 class Inbox:
@@ -72,18 +69,14 @@ class Inbox:
 
     def fresh(self) -> list[Keypoints]:
         """The live frames that `listen` took in, oldest first, less those that queued too long."""
-        frames = [
-            self._continued(peer, frame)
-            for peer, batch in self.batches()
-            for frame in batch.keypoints(peer.name)
-        ]
-        kept = []
-        for frame in frames:
-            peer = self.peers[frame.camera]
-            if peer.last_captured - (frame.captured or 0) > STALE:
-                peer.dropped += 1
-            else:
-                kept.append(frame)
+        batches, kept = self.batches(), []
+        newest = {peer.name: batch.frames[-1].captured or 0 for peer, batch in batches}
+        for peer, batch in batches:
+            for frame in batch.keypoints(peer.name):
+                if newest[peer.name] - (frame.captured or 0) > STALE:
+                    peer.dropped += 1
+                else:
+                    kept.append(frame)
         return sorted(kept, key=lambda frame: frame.captured or 0)
 
     def close(self) -> None:
@@ -145,12 +138,3 @@ class Inbox:
         peer.dropped += max(0, first - peer.count)
         peer.count = first + frames
         return None
-
-    def _continued(self, peer: Peer, frame: Keypoints) -> Keypoints:
-        """The frame with both of its times after those of the camera's last one."""
-        captured = max(frame.captured or 0, peer.last_captured)
-        if frame.time + peer.shift <= peer.last_time:
-            step = max(captured - peer.last_captured, SHORTEST_STEP)
-            peer.shift = peer.last_time + step - frame.time
-        peer.last_time, peer.last_captured = frame.time + peer.shift, captured
-        return replace(frame, time=peer.last_time, captured=captured)

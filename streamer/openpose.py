@@ -19,6 +19,9 @@ class _Frame(msgspec.Struct):
     people: list[Person]
 
 
+_decode = msgspec.json.Decoder(_Frame, strict=False).decode
+
+
 def frame_files(folder: Path) -> dict[int, Path]:
     """The folder's JSON files by frame number, which is the last number in each name."""
     files: dict[int, Path] = {}
@@ -43,7 +46,7 @@ def read_openpose(
     first = next(iter(files), 0)
     for number, path in files.items():
         with blaming(path):
-            people = msgspec.json.decode(nan_as_null(read_text(path)), type=_Frame).people
+            people = _decode(nan_as_null(read_text(path))).people
             points = to_points(people, _layout(people))
         yield Keypoints(camera, (number - first) / fps, size, points)
 

@@ -8,7 +8,7 @@ import msgspec
 
 from streamer.errors import PosecastError
 from streamer.text import PARSE_ERRORS, blaming, read_lines
-from streamer.wire import Message, from_map
+from streamer.wire import TOPICS, Message, from_map
 
 
 def to_line(fields: Mapping[str, Any]) -> bytes:
@@ -47,5 +47,6 @@ def read_recording(path: Path | str) -> Iterator[Message]:
             if cut_short and number > 1:
                 return
             raise PosecastError(f"{path}, line {number}: {error}") from None
-        if message is not None:
-            yield message
+        if message is None:
+            raise PosecastError(f"{path}, line {number}: expected a topic of {' or '.join(TOPICS)}")
+        yield message

@@ -121,14 +121,15 @@ def test_a_slow_camera_takes_the_newest_frame_and_then_the_sources_error():
         newest.exhausted()
 
 
-def test_a_restarted_camera_takes_over_and_its_time_goes_on(inbox, node):
+def test_a_restarted_camera_takes_over_its_name(inbox, node):
     old, new = node(), node()
     old(hello())
     old(Batch.of(0, [frame(50, captured=100)]), hello(new=False))
     inbox.fresh()
     new(hello())
     new(Batch.of(0, [frame(0, captured=102)]), hello(new=False))
-    assert inbox.fresh()[0].time == 52
+    old(Batch.of(1, [frame(51, captured=102)]), hello(new=False))
+    assert [kept.time for kept in inbox.fresh()] == [0]
     assert "taken its name" in old(hello(new=False)).reason
 
 

@@ -54,7 +54,7 @@ def test_poses_are_plain_types_with_null_for_unknown_joints():
 def test_a_recording_reads_back_up_to_its_last_whole_line(tmp_path):
     path = tmp_path / "poses.jsonl"
     with closing(Recorder(path)) as recorder:
-        for fields in (to_map(poses()), {"topic": "later", "version": 9}, to_map(STATUS)):
+        for fields in (to_map(poses()), to_map(STATUS)):
             recorder.send(fields)
     path.write_bytes(path.read_bytes() + to_line(to_map(poses()))[:99])
     found, status = read_recording(path)
@@ -62,9 +62,12 @@ def test_a_recording_reads_back_up_to_its_last_whole_line(tmp_path):
     assert status == STATUS
 
 
-def test_a_newer_recording_is_refused(tmp_path):
-    (tmp_path / "poses.jsonl").write_bytes(to_line(to_map(poses()) | {"version": 2}))
-    with pytest.raises(PosecastError, match="line 1: version 2 needs a newer posecast"):
+@pytest.mark.parametrize(
+    ("change", "cause"), [({"version": 2}, "newer posecast"), ({"topic": "Poses"}, "a topic of")]
+)
+def test_a_recording_is_never_read_in_part(tmp_path, change, cause):
+    (tmp_path / "poses.jsonl").write_bytes(to_line(to_map(poses()) | change))
+    with pytest.raises(PosecastError, match=f"line 1: .*{cause}"):
         list(read_recording(tmp_path / "poses.jsonl"))
 
 
@@ -102,6 +105,7 @@ def test_a_slow_subscriber_skips_stale_live_poses_and_junk(publisher):
     messages = subscribe_all(publisher.endpoint, timeout=20)
     until_heard(publisher, lambda: next(messages))
     publisher.send({"topic": "poses", "version": 1, "people": 3})
+    publisher.send({"topic": "of a later release", "version": 9})
     for message in (*(poses(seconds, captured=seconds) for seconds in (1, 2, 9, 9.5)), END):
         publisher.send(to_map(message))
     publisher.close()

@@ -134,9 +134,10 @@ def _fuse_live(
     names = job.cameras or sorted(inbox.peers, key=natural)
     with progress("Starting (the first run also compiles)"):
         executor = stack.enter_context(background_worker("nodes.fusion.live"))
-        from nodes.fusion.live import Fusion
+        from nodes.fusion.live import MAX_WAIT, Fusion
 
-        fusion = Fusion(given, names, job.options.max_wait, executor)
+        max_wait = MAX_WAIT if job.options.max_wait is None else job.options.max_wait
+        fusion = Fusion(given, names, max_wait, executor)
     due = 0.0
     with processes.stopping_gently() as stop, progress("Live", "instants") as bar:
         while not (stop.asked or roll.ended()):
