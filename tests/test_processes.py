@@ -1,0 +1,232 @@
+"""The commands, as real processes."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+import av
+import pytest
+from scenes import Scene, crowd, ring
+
+from calibration.files import read_calibration, write_calibration
+from streamer import Poses, read_recording, subscribe
+from streamer.keypoints import write_keypoints
+
+POSECAST = str(Path(sys.executable).with_name("posecast"))
+CAMERAS = ["cam0", "cam1", "cam2"]
+FILES = [f"{name}.jsonl" for name in CAMERAS]
+KNOWN = ["--calibration", "rig.toml", *(f"--offset={name}=0" for name in CAMERAS)]
+EARLIER = "an earlier result\n"
+DEADLINE = 300  # seconds; the first run compiles
+
+TEN_LINE_SUBSCRIBER = """
+import sys, msgpack, zmq
+socket = zmq.Context().socket(zmq.SUB)
+socket.connect(sys.argv[1])
+socket.subscribe("poses")
+while True:
+    topic, payload = socket.recv_multipart()
+    message = msgpack.unpackb(payload)
+    if message["people"]:
+        break
+print(message["frame"], len(message["people"][0]["xyz"]), "captured" in message)
+"""
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes through /proc")
+
+
+@pytest.fixture(scope="module")
+def footage(tmp_path_factory):
+    """Three cameras' keypoints of two people, and the true rig."""
+    folder = tmp_path_factory.mktemp("footage")
+    scene = Scene(ring(3), crowd(2), seconds=8)
+    for name, frames in scene.film().items():
+        write_keypoints(folder / f"{name}.jsonl", frames)
+    write_calibration(folder / "rig.toml", dict(zip(CAMERAS, scene.cameras, strict=True)))
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def here(footage, tmp_path, monkeypatch):
+    """A working folder with the footage, and with files that must shadow no module."""
+    monkeypatch.chdir(tmp_path)
+    for path in footage.iterdir():
+        Path(path.name).write_bytes(path.read_bytes())
+    Path("nodes").mkdir()
+    for name in ("calibration.py", "streamer.py", "nodes/__init__.py", "pickle.py"):
+        Path(name).write_text("raise SystemExit('shadowed')")
+
+
+@pytest.fixture
+def start():
+    """Starts commands, each in a process group of its own, and leaves none running."""
+    started = []
+
+    def start(*arguments, program=POSECAST, stdout=subprocess.PIPE):
+        pipes = {"stdout": stdout, "stderr": subprocess.PIPE, "text": True}
+        started.append(subprocess.Popen([program, *arguments], start_new_session=True, **pipes))
+        return started[-1]
+
+    yield start
+    for process in started:
+        if group(process):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.communicate()
+
+
+def finish(process):
+    """The exit status and output of a command, all of whose processes must end with it."""
+    out, errors = process.communicate(timeout=DEADLINE)
+    until(lambda: not group(process), 20)
+    assert "Traceback" not in errors, errors
+    return process.returncode, out, errors
+
+
+def group(process):
+    """The living processes of a command, in the order of their start."""
+    found = []
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            fields = path.read_text().rpartition(")")[2].split()
+            if int(fields[2]) == process.pid and fields[0] != "Z":
+                found.append((int(fields[19]), int(path.parent.name)))
+    return [pid for _, pid in sorted(found)]
+
+
+def until(condition, seconds=DEADLINE):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def free_endpoint():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return f"tcp://127.0.0.1:{server.getsockname()[1]}"
+
+
+def published(run, endpoint):
+    """The poses of a run, without waiting on for one that has failed."""
+    while True:
+        with suppress(TimeoutError):
+            return (yield from subscribe(endpoint, timeout=5))
+        assert run.poll() is None, run.stderr.read()
+
+
+def instants(path):
+    return [message for message in read_recording(path) if isinstance(message, Poses)]
+
+
+def test_files_with_nothing_given(start):
+    Path("poses.jsonl").write_text(EARLIER)
+    endpoint = free_endpoint()
+    with open("heard.txt", "w") as heard:
+        listener = start("subscribe", endpoint, stdout=heard)
+    outputs = ["--out", "poses.jsonl", "--report", "new/r.json", "--save-calibration", "own.toml"]
+    run = start("run", FILES[0], *outputs, *FILES[1:], "--publish", endpoint)
+    status, out, errors = finish(run)
+    assert (status, out) == (0, ""), errors
+    assert finish(listener)[0] == 0
+    assert Path("heard.txt").read_bytes() == Path("poses.jsonl").read_bytes()
+    poses, report = instants("poses.jsonl"), json.loads(Path("new/r.json").read_text())
+    assert len(poses) == report["instants"] == len(Path(FILES[0]).read_text().splitlines())
+    assert {instant.frame for instant in poses} == {"world"}
+    assert report["people_per_instant"] > 1.5
+    assert report["offsets"] == pytest.approx(dict.fromkeys(CAMERAS, 0), abs=0.04)
+    assert list(read_calibration("own.toml")) == CAMERAS
+    assert "Trust in the rig" in errors
+    assert not list(Path().glob("*partial*"))
+
+
+def test_a_launch_file_and_nodes_started_by_hand_agree_and_dont_collide(start):
+    Path("run.toml").write_text(f'sources = {FILES}\nout = "launched.jsonl"')
+    endpoint = free_endpoint()
+    commands = [start("camera", name, "--fusion", endpoint) for name in FILES]
+    by_hand = ["--listen", endpoint, "--out", "by-hand.jsonl"]
+    commands += [start("fusion", *by_hand, "--cameras", ",".join(CAMERAS), *KNOWN)]
+    commands += [start("run", "run.toml", *KNOWN)]
+    assert [finish(command)[0] for command in commands] == [0] * 5
+    assert Path("launched.jsonl").read_bytes() == Path("by-hand.jsonl").read_bytes()
+
+
+def test_realtime_reaches_a_subscriber_that_has_only_pyzmq_and_msgpack(start):
+    endpoint = free_endpoint()
+    plain = start("-P", "-c", TEN_LINE_SUBSCRIBER, endpoint, program=sys.executable)
+    run = start("run", *FILES, *KNOWN, "--realtime", "--publish", endpoint)
+    poses = list(published(run, endpoint))
+    status, _, errors = finish(run)
+    assert status == 0, errors
+    assert finish(plain)[1] == "world 23 True\n"
+    assert poses[-1].xyz.shape[1:] == (23, 3)
+    assert poses[-1].captured - poses[0].captured > (poses[-1].time - poses[0].time) / 2
+
+
+@pytest.mark.parametrize("ending", ["ctrl-c", "launcher killed", "camera killed"])
+def test_every_process_ends_and_nothing_is_lost(start, ending):
+    Path("poses.jsonl").write_text(EARLIER)
+    endpoint = free_endpoint()
+    run = start("run", *FILES, *KNOWN, "--realtime", "--publish", endpoint, "--out", "poses.jsonl")
+    next(poses for poses in published(run, endpoint) if len(poses.ids))
+    children = Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text().split()
+    if ending == "ctrl-c":
+        os.killpg(run.pid, signal.SIGINT)
+    else:
+        os.kill(run.pid if ending == "launcher killed" else int(children[-1]), signal.SIGKILL)
+    status, _, errors = finish(run)
+    assert status == {"ctrl-c": 130, "launcher killed": -9, "camera killed": 1}[ending]
+    assert ("camera cam2 ended unexpectedly" in errors) == (ending == "camera killed")
+    assert Path("poses.jsonl").read_text() == EARLIER
+    assert any(len(poses.ids) for poses in instants("poses.partial.jsonl"))
+    assert Path("poses.partial.jsonl").read_text().endswith("}\n")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([FILES[0]], "only one source"),
+        ([*FILES, "gone.mp4"], "gone.mp4: no such file"),
+        ([*FILES, "junk.mp4"], "junk.mp4: it is not a video"),
+        ([*FILES, "late-fault.jsonl"], "late-fault.jsonl, line 4"),
+        ([*FILES, "--offset", "cam7=1"], "given for cam7"),
+        ([*FILES, "--out", FILES[1]], "is an input"),
+        ([*FILES, "--speed"], "unrecognized arguments"),
+        (["a.jsonl", "b.jsonl"], "no people were found"),
+        (["a.jsonl", "b.jsonl", "--realtime"], "no people were found"),
+        (["a.jsonl", FILES[0]], "a: "),
+    ],
+)
+def test_bad_input_gets_one_line_and_costs_nothing(start, arguments, cause):
+    frames = [{"time": n / 25, "size": [9, 9], "layout": "coco17", "people": []} for n in range(3)]
+    nobody = "".join(json.dumps(frame) + "\n" for frame in frames)
+    contents = {"a.jsonl": nobody, "b.jsonl": nobody, "late-fault.jsonl": nobody + "?"}
+    for name, text in (contents | {"junk.mp4": "junk", "poses.jsonl": EARLIER}).items():
+        Path(name).write_text(text)
+    before = {path: path.read_bytes() for path in Path().glob("*.*")}
+    status, _, errors = finish(start("run", *arguments, "--out=poses.jsonl", "--report=r.json"))
+    assert status in (1, 2)
+    assert cause in errors
+    assert len(errors.splitlines()) == 1
+    assert {path: path.read_bytes() for path in Path().glob("*.*")} == before
+
+
+def test_detect_then_run_equals_run(start, shared):
+    scene = shared / "data/scenes/studio"
+    Path("rig.toml").write_bytes((scene / "reference.toml").read_bytes())
+    for name in CAMERAS[:2]:
+        with av.open(scene / f"{name}.mp4") as whole, av.open(f"{name}.mp4", "w") as clip:
+            stream = clip.add_stream_from_template(whole.streams.video[0])
+            for packet in islice(whole.demux(video=0), 40):
+                packet.stream = stream
+                clip.mux(packet)
+        assert finish(start("detect", f"{name}.mp4", "--out", f"{name}.jsonl"))[0] == 0
+    for suffix in ("mp4", "jsonl"):
+        sources = f"cam0.{suffix}", f"cam1.{suffix}"
+        assert finish(start("run", *sources, *KNOWN[:-1], f"--out=from-{suffix}.jsonl"))[0] == 0
+    assert Path("from-mp4.jsonl").read_bytes() == Path("from-jsonl.jsonl").read_bytes()
