@@ -184,6 +184,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=Path(__file__).resolve().parents[2] / "shared")
     parser.add_argument("--mediapipe-python", type=Path, metavar="PYTHON")
     parser.add_argument("--pose2sim-python", type=Path, metavar="PYTHON")
+    parser.add_argument("--float32", action="store_true", help="as on a processor without bfloat16")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--steady", type=Path, nargs="+", help=argparse.SUPPRESS)
     parser.add_argument("--calibrated", action="store_true", help=argparse.SUPPRESS)
@@ -194,8 +195,10 @@ def main() -> None:
     if not (args.mediapipe_python or args.pose2sim_python):
         parser.error("give --mediapipe-python, --pose2sim-python or both")
     cpu = Path("/proc/cpuinfo").read_text()
+    if args.float32:  # OpenVINO's kernels obey this; MediaPipe's are float32 anyway
+        os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX512_CORE"
     print(cpu.partition("model name")[2].partition("\n")[0].strip("\t :"), end=", ")
-    print(f"{len(os.sched_getaffinity(0))} cores, bfloat16: {'bf16' in cpu}")
+    print(f"{len(os.sched_getaffinity(0))} cores, bfloat16: {'bf16' in cpu and not args.float32}")
     for title, comparison, python in [
         ("videos: MediaPipe + aniposelib", videos, args.mediapipe_python),
         ("keypoints: Pose2Sim", keypoint_files, args.pose2sim_python),

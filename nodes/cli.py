@@ -1,6 +1,7 @@
 """The command line. It imports nothing heavy until it knows that there is work to do."""
 
 import argparse
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -13,6 +14,8 @@ SOURCE = (
     "a keypoints file (.jsonl) or a folder of OpenPose JSON"
 )
 ENDPOINT = "a PORT on this machine, tcp://HOST:PORT or ipc://PATH"
+
+log = logging.getLogger(__name__)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -31,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return _execute(words[0], {key: v for key, v in arguments.items() if v is not None})
     except KeyboardInterrupt:
-        print("posecast: stopped", file=sys.stderr)
+        log.error("stopped")
         return 130
     except BrokenPipeError:  # as in `posecast subscribe 5555 | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -45,7 +48,7 @@ def _execute(command: str, arguments: dict[str, object]) -> int:
     try:
         getattr(commands, command)(**arguments)
     except PosecastError as error:
-        print("posecast:", *str(error).splitlines(), file=sys.stderr)
+        log.error(" ".join(str(error).splitlines()))
         return 1
     return 0
 

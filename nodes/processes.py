@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -34,7 +35,8 @@ def prepare() -> None:
 
 
 def log_to_stderr() -> None:
-    logging.basicConfig(format="posecast: %(message)s")
+    over_the_bar = "\r\x1b[K" if sys.stderr.isatty() else ""  # another process may be drawing one
+    logging.basicConfig(format=f"{over_the_bar}posecast: %(message)s")
 
 
 def narrate() -> None:
