@@ -9,15 +9,17 @@ from streamer.frame import Frame
 
 # The finder sees people from about a quarter of a tile's height up, so each level halves that.
 LEVELS = (1, 2, 4)
-STRIDE = 0.65  # of a tile's width, so that a head with its shoulders is whole in some tile
-SMALLEST_TILE = 160  # pixels: people in smaller tiles are too blurred for the networks
+STRIDE = 0.75  # of a tile's width, so that a head with its shoulders is whole in some tile
+SMALLEST_TILE = 96  # pixels: people in smaller tiles are too blurred for the networks
 TURNS = np.array([(0, -1), (1, 0), (-1, 0), (0, 1)])  # each look at a tile is a new chance
 
 # Effort is counted in network runs, the finder's and the estimator's alike.
 OPENING = 24  # for the first frame: the two coarse levels, and the people in them
 PER_FRAME = 3  # the most that is started in any later frame
-# Runs per second of footage: with nobody to follow, with something unexplained moving, and else.
-RATE_EMPTY, RATE_STIRRED, RATE_CALM = 25.0, 6.0, 0.5
+RATE_EMPTY = 25.0  # runs per second of footage while there is nobody to follow
+# The same for each person followed, which makes searching a fixed share of the work: while
+# something else moves, and while nothing does.
+RATE_STIRRED, RATE_CALM = 6.0, 0.5
 FOUND_BONUS, LOST_BONUS = 4, 4  # where there was one person, there may be more
 
 GLANCE = 0.2  # seconds between checks for movement
@@ -48,7 +50,7 @@ class Search:
         first = self._thumbnail is None
         if frame.time - self._glanced >= GLANCE:
             self._glance(frame, people)
-        rate = self._rate if len(people) else RATE_EMPTY
+        rate = self._rate * len(people) if len(people) else RATE_EMPTY
         if self._credit < PER_FRAME:  # effort that was not needed is not saved up
             self._credit = min(self._credit + rate * (frame.time - self._time), PER_FRAME)
         self._allowed = OPENING if first else PER_FRAME

@@ -9,11 +9,11 @@ from nodes.camera.estimator import TELLING
 from nodes.camera.neighbours import HEAD
 from streamer.skeleton import MIRROR
 
-# The estimator's confidence. Empty scenes reach 0.56 at most, in 406 of INRIA's negatives.
+# The estimator's confidence. Things in empty scenes very seldom pass 0.55.
 SURE = 0.58  # to start following somebody
 FIRM = 0.45  # to show that the track has not wandered off its person
-PLAUSIBLE = 0.25  # to go on through blur or a crossing
-PATIENCE = 1.0  # seconds that a track may go without being firm
+PLAUSIBLE = 0.3  # to go on through blur or a crossing
+PATIENCE = 0.4  # seconds that a track may go without being firm
 HIDDEN_FOR = 0.5  # seconds for which a lost person's box is still tried
 
 # Distances are in box radii, each about two thirds of a standing person's height.
