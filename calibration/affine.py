@@ -22,6 +22,8 @@ EVERY, POSES, FEWEST = (
 DISTANCE = 30.0  # metres at which the cameras are taken to stand
 LOOSEST, ODDEST = 0.035, 2.2  # reprojection error in metres; limb lengths in standard deviations
 STILL = 0.035  # metres, RMS: less motion than this proves nothing either way
+TIGHT = 0.03  # metres of reprojection error that are allowed where motion proves nothing
+FLATTEST = 0.03  # of a body's spread: with less depth, the views look along one line
 UNEXPLAINED = 0.5  # of the motion, relative to what unrelated views leave
 STALE = 1.0  # seconds after which directions that could not be confirmed are dropped
 RIGHTING = 0.02  # of the way that z turns towards the person's own up, with each pose
@@ -46,6 +48,8 @@ class AffineViews:
         )
         self._scales = np.zeros(0)
         self._poses: deque[np.ndarray] = deque(maxlen=POSES)
+        self._raw: deque[np.ndarray] = deque(maxlen=POSES)  # with the sides as detected
+        self.proven = False  # whether motion, and not likeness alone, shows that it is one person
         self._kept, self._confirmed = -np.inf, -np.inf
 
     @property
@@ -59,7 +63,9 @@ class AffineViews:
         if shared[LIMB_JOINTS].sum() >= FEWEST_JOINTS and time - self._kept >= EVERY - 1e-6:
             if time - self._kept > STALE:
                 self._poses.clear()
+                self._raw.clear()
             self._kept = time
+            self._raw.append(views)
             order = EXCHANGES[reconstruct(views).exchanges, :, None]
             self._poses.append(np.take_along_axis(views, order, 1))
             if len(self._poses) >= FEWEST and self._confirm():
@@ -74,8 +80,12 @@ class AffineViews:
         factors = factorize(poses[..., :2], shared)
         if np.median(factors.misses) > LOOSEST or np.median(implausibility(factors.xyz)) > ODDEST:
             return False
-        if not _in_unison(poses[..., :2], shared, factors):
+        if _depth(np.stack(self._raw, 1)[..., :2], shared) < FLATTEST:
             return False
+        unexplained = _unexplained(poses[..., :2], shared, factors)
+        if np.median(factors.misses) > TIGHT if unexplained is None else unexplained > UNEXPLAINED:
+            return False
+        self.proven = unexplained is not None or (self.proven and self.rotations is not None)
         images = factors, factors.mirrored()
         if self.rotations is None:
             factors = max(images, key=lambda image: handedness(image.xyz).sum())
@@ -102,9 +112,26 @@ class AffineViews:
         return np.concatenate([rays, (views[..., 2:] * shown[:, None, None]) ** 2], -1)
 
 
-def _in_unison(xy: np.ndarray, shared: np.ndarray, factors: Factors) -> bool:
-    """Whether the change from pose to pose is one 3D motion, or too small to tell."""
-    centred = xy - (xy * shared[..., None]).sum(2, keepdims=True) / shared.sum(1)[:, None, None]
+def _centred(xy: np.ndarray, shared: np.ndarray) -> np.ndarray:
+    """(views, poses, joints, 2) about each pose's centre; 0 where not `shared`."""
+    mask = shared[..., None]
+    return (xy - (xy * mask).sum(2, keepdims=True) / mask.sum(1, keepdims=True)) * mask
+
+
+def _depth(xy: np.ndarray, shared: np.ndarray) -> float:
+    """How much of the third dimension the views' poses usually show, relative to the first."""
+    rows = _centred(xy, shared).transpose(1, 0, 3, 2)
+    rows /= np.linalg.norm(rows, axis=(2, 3), keepdims=True)
+    extents = np.linalg.svd(rows.reshape(len(shared), 2 * len(xy), -1), compute_uv=False)
+    return float(np.median(extents[:, 2] / extents[:, 0]))
+
+
+def _unexplained(xy: np.ndarray, shared: np.ndarray, factors: Factors) -> float | None:
+    """How much of the change from pose to pose is no 3D motion: 1 for unrelated views.
+
+    None if there is too little change to tell.
+    """
+    centred = _centred(xy, shared)
     middles = (
         (centred + centred[:, :, MIRROR])[:, :, shared.all(0)]
         / 2
@@ -112,10 +139,10 @@ def _in_unison(xy: np.ndarray, shared: np.ndarray, factors: Factors) -> bool:
     )
     motion = np.moveaxis(middles - middles.mean(1, keepdims=True), -1, 1).reshape(2 * len(xy), -1)
     if not motion.size or np.mean(motion**2) < STILL**2:
-        return True
+        return None
     cameras = factors.rotations[:, :2].reshape(-1, 3)
     left = motion - cameras @ np.linalg.pinv(cameras) @ motion
-    return bool(np.sum(left**2) / np.sum(motion**2) < UNEXPLAINED * (1 - 3 / len(cameras)))
+    return float(np.sum(left**2) / np.sum(motion**2) / (1 - 3 / len(cameras)))
 
 
 def _continued(last: np.ndarray, images: tuple[Factors, Factors]) -> np.ndarray:

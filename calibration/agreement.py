@@ -17,6 +17,9 @@ GATE = 0.15  # metres: a view further than this from a pose shows someone else
 FEWEST = 8  # bodies that a camera must share with the others
 LEAST_SHARE = 0.2  # of its people: fewer may be coincidences
 LOOSEST = 0.065  # metres: twice what a fair detector leaves, and less than strangers do
+# People who are slow or still prove less. Then the fit must be this tight, in metres, for this
+# share of them, and their changes of posture, if any, this alike.
+TIGHT, MOST, ALIKE = 0.045, 0.7, 0.7
 ODDEST = 2.5  # standard deviations from human proportions
 NARROWEST = np.radians(4)  # between views: with less, a detector's error is half a metre in depth
 STILL = 0.1  # metres that the liveliest joints stray, in people who count as standing still
@@ -29,13 +32,19 @@ class Agreement:
     error: float  # metres, median
     support: float  # bodies, each counted by how well it fits
     still: bool  # whether the people in this view, and in the others, hardly move
-    unison: float  # 1 where that motion is the same in this view and the others; 0 if unrelated
+    unison: float  # 1 where the joints' velocities are the same as in other views; 0 if unrelated
+    likeness: float  # the same for changes of posture, which tell more where people are slow
     oddness: float  # of the limb lengths, in standard deviations
     parallax: float  # radians between this view and the others, folded so that opposite is 0
 
     @property
     def share(self) -> float:
         return self.bodies / max(self.people, 1)
+
+    @property
+    def timed(self) -> bool:
+        """Whether the unison is beyond the best that unrelated motions reach."""
+        return _beyond_chance(self.unison, self.bodies)
 
     @property
     def misfit(self) -> bool:
@@ -45,12 +54,11 @@ class Agreement:
     @property
     def doubt(self) -> str:
         """Why the camera cannot be trusted, or "" if it can."""
-        chance = 0.2 + 1.2 / np.sqrt(max(self.bodies, 1))  # the best unison of unrelated motions
-        if self.bodies < FEWEST or self.share < (0.7 if self.still else LEAST_SHARE):
+        if self.bodies < FEWEST or self.share < LEAST_SHARE:
             return "too few of its people are in the other views"
-        if self.unison < chance and not self.still:
+        if not self.timed and not ((self.still or self.likeness > ALIKE) and self.share > MOST):
             return "its people do not move with those in the other views"
-        if self.error > (LOOSEST * 0.7 if self.still else LOOSEST):
+        if self.error > (LOOSEST if self.timed else TIGHT):
             return "no fixed camera fits what it shows"
         if self.parallax < NARROWEST:
             return "it looks along the same line as the other cameras, which gives no depth"
@@ -65,18 +73,37 @@ def agreement(rig: Rig, bodies: Bodies, people: np.ndarray, name: str) -> Agreem
     own = bodies[bodies.shown[:, c]]
     possible = int(min(people[c], np.delete(people, c).max()))
     if not len(own):
-        return Agreement(0, possible, GATE, 0.0, False, 0.0, 0.0, 0.0)
+        return Agreement(0, possible, GATE, 0.0, False, 0.0, 0.0, 0.0, 0.0)
     errors = own.error[:, c]
     return Agreement(
         len(own),
         possible,
         float(np.median(errors)),
-        float(np.sum(1 / (1 + (3 * errors / GATE) ** 2))),
+        float(support(own)[c]),
         _stray(rig, own) < STILL,
-        _unison(rig, own, c),
+        _unison(rig, own, c, own.velocity[:, :, LIMB_JOINTS], 1.0),
+        _unison(rig, own, c, _postures(rig, own), 0.15),
         float(np.median(implausibility(own.xyz))),
         _parallax(rig, own, c),
     )
+
+
+def _beyond_chance(unison: float, bodies: int) -> bool:
+    return bool(unison >= 0.2 + 1.2 / np.sqrt(max(bodies, 1)))
+
+
+def timed(rig: Rig, bodies: Bodies) -> np.ndarray:
+    """For each camera, whether its people move in such unison with the others as to fix its clock."""
+    shown = [bodies[column] for column in bodies.shown.T]
+    unisons = [
+        _unison(rig, own, c, own.velocity[:, :, LIMB_JOINTS], 1.0) for c, own in enumerate(shown)
+    ]
+    return np.array([_beyond_chance(u, len(own)) for u, own in zip(unisons, shown, strict=True)])
+
+
+def support(bodies: Bodies) -> np.ndarray:
+    """For each camera, the bodies that it shows, each counted by how well it fits."""
+    return np.sum(bodies.shown / (1 + (3 * bodies.error / GATE) ** 2), 0)
 
 
 def _sight(rig: Rig, bodies: Bodies) -> np.ndarray:
@@ -107,17 +134,34 @@ def _stray(rig: Rig, bodies: Bodies) -> float:
     return max((float(np.quantile(view, 0.9)) for view in views if view.size), default=np.inf)
 
 
-def _unison(rig: Rig, bodies: Bodies, c: int) -> float:
-    """The concordance of velocities along the one direction that two views both measure."""
+def _unison(rig: Rig, bodies: Bodies, c: int, change: np.ndarray, wild: float) -> float:
+    """The concordance of a `change` in the joints' pixels, (bodies, cameras, joints, 2).
+
+    It is taken across the epipolar planes: the one direction that two views both measure.
+    Changes of over `wild` metres count less, so that no slip of a detector outweighs the rest.
+    """
     sight = _sight(rig, bodies)
     normals = np.cross(sight[:, [c]], sight)
     normals /= np.linalg.norm(normals, axis=-1, keepdims=True) + 1e-12
     axes = np.array([camera.rotation / camera.focal for camera in rig.cameras.values()])
     depths = np.einsum("ck,nck->nc", [camera.rotation[2] for camera in rig.cameras.values()], sight)
-    velocity = bodies.velocity[:, :, LIMB_JOINTS] @ axes[:, :2] * depths[..., None, None]
-    mine, theirs = (np.sum(v * normals[:, :, None], -1) for v in (velocity[:, [c]], velocity))
+    metres = change @ axes[:, :2] * depths[..., None, None]
+    mine, theirs = (np.sum(v * normals[:, :, None], -1) for v in (metres[:, [c]], metres))
     scores = bodies.points[:, :, LIMB_JOINTS, 2]
     weight = scores * scores[:, [c]] * (np.arange(scores.shape[1]) != c)[:, None]
-    weight /= 1 + (mine**2 + theirs**2) / 2  # so that no slip of a detector outweighs the rest
+    weight /= 1 + (mine**2 + theirs**2) / 2 / wild**2
     energy = np.sum(weight * (mine**2 + theirs**2)) / 2 + 1e-12
     return float(np.sum(weight * mine * theirs) / energy)
+
+
+def _postures(rig: Rig, bodies: Bodies) -> np.ndarray:
+    """Pixels by which each joint is off its usual place in the person's body, in each view."""
+    xy, weight = np.split(bodies.points[:, :, LIMB_JOINTS], [2], -1)
+    depths = np.linalg.norm(_sight(rig, bodies), axis=-1)[..., None, None]
+    offsets = (
+        xy - np.sum(xy * weight, 2, keepdims=True) / (weight.sum(2, keepdims=True) + 1e-9)
+    ) * depths
+    for person in np.unique(bodies.person):
+        rows = bodies.person == person
+        offsets[rows] -= np.sum(offsets[rows] * weight[rows], 0) / (weight[rows].sum(0) + 1e-9)
+    return offsets / depths

@@ -57,6 +57,13 @@ AGILITY = np.full(len(JOINTS), 0.5)
 AGILITY[pairs("elbow", "knee")] = 1.0
 AGILITY[pairs("wrist", "ankle", "heel", "toe")] = 1.6
 
+# How well detectors place each joint alike from all sides, relative to a wrist or an ankle. They
+# guess at hips, which lie deep, and the head's many points all err together.
+CRISPNESS = np.full(len(JOINTS), 0.5)
+CRISPNESS[pairs("hip")] = 0.4
+CRISPNESS[pairs("shoulder", "knee")] = 0.65
+CRISPNESS[pairs("elbow", "wrist", "ankle", "heel", "toe")] = 1.0
+
 # A detector can exchange left and right in the arms (bit 0) and the legs (bit 1) apart. The face
 # turns with the shoulders. `points[EXCHANGES[state]]` makes or undoes an exchange.
 EXCHANGES = np.tile(np.arange(len(JOINTS)), (4, 1))

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from calibration.anatomy import EXCHANGES
+from calibration.anatomy import EXCHANGES, LIMB_JOINTS
 from calibration.footage import Footage
 from calibration.grouping import SUPPORT, group
 from calibration.rig import Clock, Rig
@@ -49,6 +49,12 @@ class Bodies:
         rarity = (shown / np.maximum(shown.sum(0), 1)).max(1)
         golden = np.arange(len(self)) * (np.sqrt(5) - 1) / 2 % 1  # even, and in step with nothing
         return self[np.sort(np.argsort(golden / rarity)[:most])]
+
+    def limbs(self) -> Self:
+        """The same without heads and feet: several times quicker to fit, and nearly as telling."""
+        xyz = np.full_like(self.xyz, np.nan)
+        xyz[:, LIMB_JOINTS] = self.xyz[:, LIMB_JOINTS]
+        return replace(self, xyz=xyz)[np.isfinite(xyz).any((1, 2))]
 
     def retimed(self, clock: Clock) -> Self:
         """The same bodies, whose times were on `clock`, on the shared one."""
@@ -114,8 +120,7 @@ def _rays(rig: Rig, name: str, view: Footage, times: np.ndarray) -> tuple[np.nda
     """Instant, camera, detection and rays of everyone in a view, carried to the exact `times`."""
     own = rig.clocks[name].own(times)
     frames = view.nearest(own)
-    people = [view.people(frame) for frame in frames]
-    instant, found = np.arange(len(times)).repeat([*map(len, people)]), np.concatenate(people)
+    instant, found = view.people(frames)
     instant, found = instant[view.scale[found] > 0], found[view.scale[found] > 0]
     points = view.points[found]
     points[..., :2] += view.velocity[found] * (own - view.times[frames])[instant, None, None]

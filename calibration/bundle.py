@@ -8,6 +8,7 @@ from scipy.linalg import block_diag
 
 from calibration import reprojection as model
 from calibration.anatomy import (
+    CRISPNESS,
     GIVE,
     LENGTH,
     LIMB_JOINTS,
@@ -21,18 +22,16 @@ from calibration.camera import Camera
 from calibration.reprojection import UNKNOWNS
 from calibration.rig import Rig
 
-USED = np.arange(17)
 USUAL_FOCAL = 1.1  # in picture widths, or heights if portrait
 # How far a lens is expected to be from the usual one: the log of its focal length, its radial
 # term, and its principal point in picture widths. Then how far clocks drift apart.
-LENS_SPREAD = np.array([0.7, 0.1, 0.01, 0.01])
+LENS_SPREAD = np.array([0.7, 0.2, 0.003, 0.003])
 DRIFT_SPREAD = 1e-3
 BUILD = 0.05  # relative spread of people's overall size
-WIDTH = 2.0  # of the robust loss, in standard deviations
+WIDTH = 1.3  # of the robust loss, in standard deviations
 MOST_PEOPLE = 30  # who have bones of their own; rarer ones share one loosely held set
 FRESH = 0.3  # seconds after which a detector's errors are new ones, and count again
-BONE_SLACK = 1.5
-_ENDS = np.searchsorted(USED, LIMBS)
+BONE_SLACK = 1.5  # times their own give: a detector stretches bones too
 _KINDS = np.eye(LIMB_KINDS)[LIMB_KIND]
 _PEOPLE = np.linalg.inv(np.diag(SPREAD[:LIMB_KINDS] ** 2) + BUILD**2)
 
@@ -88,7 +87,7 @@ def adjust(rig: Rig, bodies: Bodies, free: np.ndarray, noise: float, steps: int 
     variance = np.zeros(len(moving))
     variance[moving] = np.diag(np.linalg.inv(normal + 1e-6 * np.eye(len(normal))))
     xyz = np.full_like(bodies.xyz, np.nan)
-    xyz[:, USED] = np.where(problem.known[..., None], state.xyz, np.nan)
+    xyz[:, problem.joints] = np.where(problem.known[..., None], state.xyz, np.nan)
     deviations = np.sqrt(np.abs(variance[: free.size])).reshape(free.shape)
     return Adjusted(state.rig, replace(bodies, xyz=xyz), deviations)
 
@@ -98,20 +97,25 @@ class Problem:
 
     def __init__(self, rig: Rig, bodies: Bodies, noise: float) -> None:
         self.bodies, self.noise, shown = bodies, noise, bodies.shown
-        self.known = np.isfinite(bodies.xyz[:, USED, 0])
+        used = np.isfinite(bodies.xyz[..., 0]).any(0)
+        used[LIMB_JOINTS] = True
+        self.joints = np.flatnonzero(used)
+        self.ends = np.searchsorted(self.joints, LIMBS)
+        self.known = np.isfinite(bodies.xyz[:, used, 0])
         middles = np.nanmean(bodies.xyz, 1)
-        xyz = np.where(self.known[..., None], bodies.xyz[:, USED], middles[:, None])
+        xyz = np.where(self.known[..., None], bodies.xyz[:, self.joints], middles[:, None])
         share = (shown + 1e-9) / (shown + 1e-9).sum(0)
         self.pivots, self.epochs = share.T @ middles, (share * bodies.taken).sum(0)
         distance = np.linalg.norm(middles[:, None] - rig.centres, axis=-1)
         pixels = noise * np.array([camera.focal for camera in rig.cameras.values()]) / distance
-        self.weight = bodies.points[:, :, USED, 2] * self.known[:, None] / pixels[..., None]
+        self.weight = bodies.points[:, :, self.joints, 2] * self.known[:, None] / pixels[..., None]
+        self.weight *= CRISPNESS[used]
         self.rows = [np.flatnonzero(column) for column in shown.T]
         _, person, counts = np.unique(bodies.person, return_inverse=True, return_counts=True)
         own = person[:, None] == np.argsort(-counts)[:MOST_PEOPLE]
         self.people = np.column_stack([own, ~own.any(1)]).astype(float)
         give = np.hypot(BONE_SLACK * GIVE / LENGTH, self.people[:, -1:] * SPREAD)
-        self.stiffness = self.known[:, _ENDS].all(-1) / give[:, LIMB_KIND]
+        self.stiffness = self.known[:, self.ends].all(-1) / give[:, LIMB_KIND]
         moments = np.unique(np.stack([bodies.time // FRESH, person]), axis=1).shape[1]
         self.worth = moments / len(bodies)  # of a body as evidence, beside the priors
         self.start = _State(rig, xyz, np.zeros((self.people.shape[1], LIMB_KINDS)))
@@ -138,14 +142,14 @@ class Problem:
             held = camera.rotation @ self.pivots[c] + camera.translation
             xyz = (state.xyz[rows] - self.pivots[c]).reshape(-1, 3)
             pixels, point, unknowns = (
-                part.reshape(len(rows), len(USED), *part.shape[1:])
+                part.reshape(len(rows), len(self.joints), *part.shape[1:])
                 for part in model.reproject(xyz, camera.packed, held, float(max(camera.size)))
             )
             own, velocity = (
                 clock.own(self.bodies.time[rows]),
-                self.bodies.velocity[rows, c][:, USED],
+                self.bodies.velocity[rows, c][:, self.joints],
             )
-            pixels -= self.bodies.points[rows, c][:, USED, :2]
+            pixels -= self.bodies.points[rows, c][:, self.joints, :2]
             pixels -= velocity * (own - self.bodies.taken[rows, c])[:, None, None]
             unknowns[..., model.OFFSET] = velocity / (1 + clock.drift)
             unknowns[..., model.DRIFT] = (
@@ -159,14 +163,14 @@ class Problem:
 
     def _bones(self, state: _State) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Errors in the log of lengths: errors in metres would reward shrinking the world."""
-        sticks = state.xyz[:, _ENDS[:, 0]] - state.xyz[:, _ENDS[:, 1]]
+        sticks = state.xyz[:, self.ends[:, 0]] - state.xyz[:, self.ends[:, 1]]
         squares = np.sum(sticks**2, -1) + 1e-6
         weight = self.stiffness
         logs = (
             np.log(squares / LENGTH[LIMB_KIND] ** 2) / 2 - (self.people @ state.build)[:, LIMB_KIND]
         )
-        by_ends = np.zeros((*weight.shape, len(USED), 3))
-        for end, sign in zip(_ENDS.T, (1, -1), strict=True):
+        by_ends = np.zeros((*weight.shape, len(self.joints), 3))
+        for end, sign in zip(self.ends.T, (1, -1), strict=True):
             by_ends[:, np.arange(len(LIMBS)), end] = sign * sticks * (weight / squares)[..., None]
         return logs * weight, by_ends.reshape(*weight.shape, -1), -weight[..., None] * _KINDS
 

@@ -1,6 +1,6 @@
 """3D from uncalibrated affine views: section 4 of Kazemi and Sullivan (2012)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -42,7 +42,7 @@ class Factors:
         """The other solution, which looks the same from every view."""
         flip = np.array([1, 1, -1])
         rotations = self.rotations * flip * flip[:, None]
-        return Factors(self.xyz * flip, rotations, self.scales, self.misses)
+        return replace(self, xyz=self.xyz * flip, rotations=rotations)
 
 
 @dataclass(frozen=True)

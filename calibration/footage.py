@@ -55,9 +55,25 @@ class Footage:
         frames = np.searchsorted((self.times[1:] + self.times[:-1]) / 2, times)
         return np.where(np.abs(self.times[frames] - times) <= self.period, frames, -1)
 
-    def people(self, frame: int) -> np.ndarray:
-        """The detections of a frame; none for frame -1."""
-        return np.arange(*self.starts[frame : frame + 2]) if frame >= 0 else np.arange(0)
+    def people(self, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Everyone in `frames`, as positions in that list and as detections. Frame -1 is empty."""
+        counts = np.where(frames >= 0, np.diff(self.starts)[frames], 0)
+        position = np.arange(len(frames)).repeat(counts)
+        return position, (self.starts[frames] - np.cumsum(counts) + counts)[position] + np.arange(
+            len(position)
+        )
+
+    def between(self, start: float, end: float) -> Self | None:
+        """The part between two of the camera's own times, if it has any frames."""
+        first, last = np.searchsorted(self.times, [start, end])
+        rows = slice(self.starts[first], self.starts[last])
+        parts = self.points, self.when, self.velocity, self.scale, self.track
+        starts = self.starts[first : last + 1] - rows.start
+        return (
+            type(self)(self.size, self.times[first:last], starts, *(part[rows] for part in parts))
+            if last > first
+            else None
+        )
 
 
 @kernel

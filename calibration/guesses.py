@@ -20,7 +20,7 @@ from calibration.motion import STEP, WINDOW, Match, Proposal
 from streamer.skeleton import MIRROR
 
 FOCALS = (1.1, 0.55, 2.5, 6.0)  # in picture widths: the usual lens first, then wide to long
-MOST_MATCHES = 40
+MOST_MATCHES = 30
 POSES = 6  # factorized together per match
 TURN = np.radians(25)  # by which two right matches' rotations usually differ at most
 MIRRORED = 0.4  # the weight of a solution whose knees bend backwards

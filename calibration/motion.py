@@ -71,8 +71,7 @@ def propose(first: Footage, second: Footage, around: float, reach: float) -> lis
 
 def _motion(footage: Footage, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The tracks at `times`, and their (tracks, 2, times, midpoints) velocities; 0 if unseen."""
-    people = [footage.people(frame) for frame in footage.nearest(times)]
-    step, found = np.arange(len(times)).repeat([*map(len, people)]), np.concatenate(people)
+    step, found = footage.people(footage.nearest(times))
     tracks, row, counts = np.unique(footage.track[found], return_inverse=True, return_counts=True)
     velocity = footage.velocity[found][:, MIDPOINTS].mean(2) / (
         footage.scale[found, None, None] + 1e-9

@@ -1,7 +1,7 @@
 """Adding one camera to a rig: motion proposes its time and pose, and geometry decides."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -16,7 +16,8 @@ from calibration.motion import STEP, Proposal
 from calibration.reprojection import CENTRE, DRIFT, OFFSET, RADIAL
 from calibration.rig import Clock, Rig
 
-SHIFTS, POSES = 3, 2  # how many proposed shifts are tried, and how many poses for the first
+SHIFTS, POSES = 3, 4  # the most proposed shifts that are tried, and poses for the likeliest
+RIVAL = 0.6  # of the best shift's strength: once that fits, weaker ones are not tried
 BODIES = 70  # per bundle adjustment: enough to tell right from wrong
 PEOPLE = 150  # per view, whom a trial is judged on
 NOISE = 0.04  # metres, generous while the rig is rough
@@ -58,24 +59,51 @@ def place(
     Without a rig, the two cameras start one.
     """
     name, near = link[1], rig and _around(rig, link[0])
-    trials = [
-        trial
-        for start, bodies in _starts(near, link, proposals, footage, known)
-        if (trial := _fit(start, bodies, link, footage, known, near is rig))
-    ]
+    trials = sorted(
+        _trials(near, link, proposals, footage, known, near is rig),
+        key=lambda t: -t.agreement.support,
+    )
     if not trials:
         return "too few of its people are in the other views"
-    trials.sort(key=lambda trial: -trial.agreement.support)
     ties = [t for t in trials if t.agreement.support >= TIE * trials[0].agreement.support]
     sound = [trial for trial in ties if not trial.agreement.doubt]
     if not sound:
         return trials[0].agreement.doubt
-    best = _choose(sound, link, known.offset(name) - known.offset(link[0]))
+    best = _choose(sound, link, footage, known)
     if best is None:
         return "several time offsets fit equally well and give different poses"
     if rig is None or near is rig:
         return best
     return rig.with_camera(name, best.cameras[name], best.clocks[name])
+
+
+def _trials(
+    rig: Rig | None,
+    link: tuple[str, str],
+    proposals: Sequence[Proposal],
+    footage: Mapping[str, Footage],
+    known: Known,
+    bending: bool,
+) -> Iterator[Trial]:
+    """Fits at the likeliest shifts, and at the expected one, until no rival is left."""
+    expected, sound = known.offset(link[1]) - known.offset(link[0]), False
+    for rank, proposal in enumerate(proposals):
+        usual = abs(proposal.shift - expected) < STEP / 2
+        if (rank >= SHIFTS and not usual) or (
+            sound and proposal.strength < RIVAL * proposals[0].strength
+        ):
+            continue
+        starts = islice(
+            _starts(rig, link, proposal, footage, known), POSES if rank == 0 or usual else 1
+        )
+        for tried, (start, bodies) in enumerate(starts):
+            if trial := _fit(start, bodies, link, footage, known, bending):
+                sound |= not trial.agreement.doubt
+                yield trial
+            if sound and (
+                tried or len(start.names) > 2
+            ):  # two views fit a mirror image fairly well
+                break
 
 
 def _around(rig: Rig, name: str) -> Rig:
@@ -89,7 +117,7 @@ def _around(rig: Rig, name: str) -> Rig:
 def _starts(
     rig: Rig | None,
     link: tuple[str, str],
-    proposals: Sequence[Proposal],
+    proposal: Proposal,
     footage: Mapping[str, Footage],
     known: Known,
 ) -> Iterator[tuple[Rig, Bodies | None]]:
@@ -97,19 +125,14 @@ def _starts(
     partner, name = link
     clock = rig.clocks[partner] if rig else Clock(known.offset(partner))
     first = rig.cameras[partner] if rig else known.cameras.get(partner)
-    expected = known.offset(name) - known.offset(partner)
-    for rank, proposal in enumerate(proposals):
-        if rank >= SHIFTS and abs(proposal.shift - expected) > STEP / 2:
-            continue
-        shifted = Clock(clock.shared(proposal.shift), clock.drift)
-        if first and name in known.cameras:
-            start = rig or Rig({partner: first}, {partner: clock})
-            yield start.with_camera(name, known.cameras[name], shifted), None
-            continue
-        options = guesses((footage[partner], footage[name]), proposal, first)
-        for guess in islice(options, POSES if rank == 0 or proposal.shift == expected else 1):
-            start = rig or Rig({partner: guess.first}, {partner: clock})
-            yield start.with_camera(name, guess.second, shifted), guess.bodies.retimed(clock)
+    shifted = Clock(clock.shared(proposal.shift), clock.drift)
+    if first and name in known.cameras:
+        start = rig or Rig({partner: first}, {partner: clock})
+        yield start.with_camera(name, known.cameras[name], shifted), None
+        return
+    for guess in guesses((footage[partner], footage[name]), proposal, first):
+        start = rig or Rig({partner: guess.first}, {partner: clock})
+        yield start.with_camera(name, guess.second, shifted), guess.bodies.retimed(clock)
 
 
 def _fit(
@@ -129,21 +152,33 @@ def _fit(
     if bodies:
         first = (free if len(free) == 2 else alone) & (np.arange(free.shape[1]) != OFFSET)
         columns = [link.index(n) if n in link else -1 for n in rig.names]
-        rig = adjust(rig, bodies.spread(BODIES).for_cameras(columns), first, NOISE, 8).rig
+        rig = adjust(rig, bodies.limbs().spread(BODIES).for_cameras(columns), first, NOISE, 8).rig
     for gate in (2 * GATE, GATE, GATE):
         bodies, _ = gather(rig, footage, instants(rig, footage, name, BODIES), gate)
         if bodies.shown[:, -1].sum() < FEWEST / 2:
             return None
-        rig = adjust(rig, bodies.spread(BODIES), free if bending else alone, NOISE, 5).rig
+        rig = adjust(rig, bodies.limbs().spread(BODIES), free if bending else alone, NOISE, 5).rig
     return Trial(rig, judge(rig, footage, name))
 
 
-def _choose(ties: Sequence[Trial], link: tuple[str, str], expected: float) -> Rig | None:
-    """Among equal fits: the expected offset if it is one, else the best if they all mean the same."""
-    partner, name = link
+def _choose(
+    ties: Sequence[Trial], link: tuple[str, str], footage: Mapping[str, Footage], known: Known
+) -> Rig | None:
+    """Among equal fits: the expected offset if it is one, or the best if they mean the same."""
+    (partner, name), best = link, ties[0]
+    expected = known.offset(name) - known.offset(partner)
     shifts = np.array([t.rig.clocks[name].offset - t.rig.clocks[partner].offset for t in ties])
     if (as_expected := np.abs(shifts - expected) < STEP).any():
         return ties[as_expected.argmax()].rig
-    if ties[0].agreement.still or np.ptp(shifts) < 4 * STEP:
-        return ties[0].rig
-    return None
+    if best.agreement.timed:
+        return best.rig if np.ptp(shifts) < 4 * STEP else None
+    clock, held = best.rig.clocks[partner], replace(known, offsets={n: 0.0 for n in link})
+    start = best.rig.with_camera(
+        name, best.rig.cameras[name], Clock(clock.shared(expected), clock.drift)
+    )
+    usual = _fit(start, None, link, footage, held, bending=len(start.names) == 2)
+    return (
+        usual.rig
+        if usual and usual.agreement.support >= TIE**2 * best.agreement.support
+        else best.rig
+    )

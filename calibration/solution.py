@@ -1,12 +1,13 @@
 """A calibration from people: the rig, what it rests on, and how well it fits."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
-from calibration.agreement import GATE, Agreement, agreement
+from calibration.agreement import FEWEST, GATE, Agreement, agreement, support, timed
 from calibration.bodies import Bodies, gather
 from calibration.bundle import adjust
 from calibration.camera import Similarity
@@ -14,15 +15,18 @@ from calibration.footage import Footage
 from calibration.ground import level
 from calibration.known import Known
 from calibration.placing import instants
-from calibration.reprojection import DRIFT, OFFSET
+from calibration.reprojection import DRIFT, OFFSET, UNKNOWNS
 from calibration.rig import Clock, Rig
 from calibration.search import Search
 
 BODIES = 500  # that a solution keeps and is fitted to: more add little but time
+SIGHTINGS = 3000  # bodies times cameras: a large rig needs fewer bodies
 SURE = 3.0  # standard deviations at which an offset or a drift counts as shown
 # Seconds. An offset under the first, in which a sprinter covers 3 cm, is never worth telling from
 # the expected one. One over the second is kept even if it is uncertain.
 NEGLIGIBLE = 0.004, 0.5
+UNSTEADY = 1.15  # times the support that half the footage gains from a rig of its own
+BRIEFEST = 2.0  # seconds of footage that are worth solving alone
 LEAST_NOISE = 0.003  # metres: no detector is trusted further
 
 
@@ -44,6 +48,11 @@ class Solution:
         """The cameras that are placed, and still agree."""
         return self.rig.only(name for name in self.rig.names if name not in self.left_out)
 
+    @property
+    def timed(self) -> bool:
+        """Whether motion has confirmed every clock that was not given."""
+        return all(v.timed or self.known.timed(name) for name, v in self.agreements.items())
+
     def moved(self, change: Similarity) -> Self:
         bodies = replace(self.bodies, xyz=change(self.bodies.xyz))
         return replace(self, rig=self.rig.moved(change), bodies=bodies)
@@ -60,7 +69,7 @@ def solve(footage: Mapping[str, Footage], known: Known) -> Solution:
     failure = None
     for reading in known.readings({name: view.size for name, view in footage.items()}):
         try:
-            return _solve(footage, reading)
+            return _steady(_solve(footage, reading), footage)
         except Unsolved as error:
             failure = failure or error
     raise failure or Unsolved({})
@@ -75,6 +84,10 @@ def _solve(footage: Mapping[str, Footage], known: Known) -> Solution:
         doubts = {name: verdict for name, verdict in solution.agreements.items() if verdict.doubt}
         if known.rig(rig.names):  # what the user gave whole is only overruled where nothing fits
             doubts = {name: verdict for name, verdict in doubts.items() if verdict.misfit}
+        if not doubts and _unprovable(solution):
+            raise Unsolved(
+                dict.fromkeys(footage, "one person who stands still proves nothing to two views")
+            )
         if not doubts:
             left_out = {name: search.reason(name) for name in footage if name not in rig.cameras}
             return replace(solution, left_out=left_out).moved(solution.levelling())
@@ -82,6 +95,59 @@ def _solve(footage: Mapping[str, Footage], known: Known) -> Solution:
         search.reasons[worst] = doubts[worst].doubt
         rig = solution.rig.only(name for name in rig.names if name != worst)
     raise Unsolved({name: search.reason(name) for name in footage})
+
+
+def _unprovable(solution: Solution) -> bool:
+    """Whether two strangers, one before each camera, would have fitted as well."""
+    bodies, verdicts = solution.bodies, solution.agreements.values()
+    alone = len(bodies) < 1.5 * len(np.unique(bodies.time))
+    return (
+        len(verdicts) == 2
+        and alone
+        and not solution.known.cameras
+        and all(v.still for v in verdicts)
+    )
+
+
+def _steady(solution: Solution, footage: Mapping[str, Footage]) -> Solution:
+    """`solution`, or if a camera moved during the footage, that of a half in which none did."""
+    rig, times = solution.rig, solution.bodies.time
+    free = solution.known.unknowns(rig) & (np.arange(UNKNOWNS) < OFFSET)
+    if not free.any() or np.ptp(times) < 2 * BRIEFEST:
+        return solution
+    middle = float(np.median(times))
+    halves = [during(rig, footage, *span) for span in ((-np.inf, middle), (middle, np.inf))]
+    if not any(
+        _slack(rig.only(half), half, free) > UNSTEADY for half in halves if len(half) == len(free)
+    ):
+        return solution
+    for half in halves:
+        with suppress(Unsolved):
+            found = solve(half | {n: footage[n] for n in solution.left_out}, solution.known)
+            if len(found.rig.names) >= len(rig.names):
+                return found
+    raise Unsolved(dict.fromkeys(footage, "the cameras do not hold still"))
+
+
+def during(
+    rig: Rig, footage: Mapping[str, Footage], start: float, end: float
+) -> dict[str, Footage]:
+    """What the rig's cameras show between two shared times."""
+    parts = {
+        n: footage[n].between(clock.own(start), clock.own(end)) for n, clock in rig.clocks.items()
+    }
+    return {name: part for name, part in parts.items() if part}
+
+
+def _slack(rig: Rig, footage: Mapping[str, Footage], free: np.ndarray) -> float:
+    """The factor by which some camera's support grows if the rig is fitted to this footage alone."""
+    times = instants(rig, footage, max(footage, key=lambda n: len(footage[n].points)), BODIES // 5)
+    bodies, _ = gather(rig, footage, times, 2 * GATE)
+    if len(bodies) < FEWEST:
+        return 1.0
+    rigs = rig, adjust(rig, bodies.limbs(), free & bodies.shown.any(0)[:, None], GATE / 4, 5).rig
+    before, after = (support(gather(one, footage, times, GATE)[0]) for one in rigs)
+    return float(np.max((after + FEWEST) / (before + FEWEST)))
 
 
 def _on_known_clocks(rig: Rig, known: Known) -> Rig:
@@ -112,18 +178,23 @@ def survey(rig: Rig, footage: Mapping[str, Footage], people: int) -> dict[str, A
 def polished(rig: Rig, footage: Mapping[str, Footage], known: Known) -> Solution:
     """Everything fitted at once, and again to the people whom the better rig finds."""
     loose = known.unknowns(rig).any()
-    for size in (BODIES // 3, BODIES) if loose else (1,):
-        solution = refined(rig, sample(rig, footage, size)[0].spread(size), known)
-        rig = solution.rig
+    if loose:
+        rig = refined(
+            rig, sample(rig, footage, BODIES // 3)[0].limbs().spread(BODIES // 3), known
+        ).rig
+    size = min(BODIES, SIGHTINGS // len(rig.names)) if loose else 1
+    solution = refined(rig, sample(rig, footage, size)[0].spread(size), known)
+    rig = solution.rig
     return replace(solution, agreements=survey(rig, footage, BODIES // (2 if loose else 8)))
 
 
 def refined(rig: Rig, bodies: Bodies, known: Known) -> Solution:
     """The best fit to `bodies`. A clock keeps its expected offset and rate unless they show other."""
     free = known.unknowns(rig) & bodies.shown.any(0)[:, None]
+    free[:, [OFFSET, DRIFT]] &= timed(rig, bodies)[:, None]
     if not free.any():
         return Solution(rig, known, bodies, np.zeros(free.shape))
-    noise = max(float(np.median(bodies.error[bodies.shown])) / 1.2, LEAST_NOISE)
+    noise = max(float(np.median(bodies.error[bodies.shown])) / 1.6, LEAST_NOISE)
     fit = adjust(rig, bodies, free, noise)
     rig, middle = fit.rig, float(bodies.time.mean())
     for c, name in enumerate(rig.names):

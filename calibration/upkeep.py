@@ -6,22 +6,24 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from calibration.agreement import FEWEST, GATE, Agreement
+from calibration.agreement import FEWEST, GATE, Agreement, support
 from calibration.bodies import gather
 from calibration.camera import Similarity
 from calibration.footage import Footage
 from calibration.known import Known
 from calibration.motion import STEP
-from calibration.placing import judge
+from calibration.placing import instants, judge
 from calibration.rig import Rig
 from calibration.search import Search
 from calibration.solution import BODIES, Solution, polished, refined, sample, survey
 
 GLANCE = 40  # people that a check looks at
 LOOSER, FEWER = 1.35, 0.5  # times its usual error, or share of people, at which a camera is suspect
-BETTER = 1.15  # times the support that a camera placed afresh must have, to be believed
+BETTER = 1.08  # times its support that a rig must have with a camera placed afresh, to be believed
 SUSPECTS = 3  # that are placed afresh in one check
 LEAST_NEWS = 0.03  # of the bodies that each improvement replaces, however long the run
+SURPASS = 1.03  # times the support that a solution found afresh needs, to replace the one in use
+ALIKE = 0.06  # metres: two solutions whose people differ by more do not share a world frame
 ADRIFT = "it no longer agrees with the other views"
 
 
@@ -79,11 +81,10 @@ def _afresh(
     if abs(clock.shared(time) - rig.clocks[name].shared(time)) < STEP / 2:
         clock = rig.clocks[name]
     mended = rig.with_camera(name, mended.cameras[name], clock)
-    return (
-        judge(mended, footage, name).support / (judge(rig, footage, name).support + 1),
-        name,
-        mended,
+    before, after = (
+        sum(v.support for v in survey(one, footage, GLANCE).values()) for one in (rig, mended)
     )
+    return (after + FEWEST) / (before + FEWEST), name, mended
 
 
 def _with_camera(
@@ -125,7 +126,9 @@ def improved(solution: Solution, footage: Mapping[str, Footage], news: float) ->
     if not known.cameras:
         both = np.isfinite(fit.bodies.xyz + bodies.xyz).all(-1)
         fit = fit.moved(Similarity.between(fit.bodies.xyz[both], bodies.xyz[both]))
-    return replace(fit, agreements=solution.agreements, left_out=solution.left_out)
+    verdicts = survey(fit.rig.only(rig.names), footage, 3 * GLANCE)
+    sound = {name: verdict for name, verdict in verdicts.items() if not verdict.doubt}
+    return replace(fit, agreements={**solution.agreements, **sound}, left_out=solution.left_out)
 
 
 def _joined(solution: Solution, footage: Mapping[str, Footage]) -> Solution:
@@ -149,6 +152,36 @@ def _joined(solution: Solution, footage: Mapping[str, Footage]) -> Solution:
         else:
             solution = replace(solution, left_out={**solution.left_out, name: search.reason(name)})
     return solution
+
+
+def succeeded(
+    old: Solution, new: Solution, footage: Mapping[str, Footage]
+) -> tuple[Solution, bool]:
+    """The better of two solutions for this footage, and whether its world frame is a new one.
+
+    Where both find the people alike, `new` is moved into the frame of `old`.
+    """
+    rigs = _shown(old.working, footage), _shown(new.working, footage)
+    both = [name for name in rigs[0].names if name in rigs[1].cameras]
+    if len(rigs[0].names) < 2 or not both:
+        return new, True
+    own = rigs[1].clocks[both[0]].own(instants(rigs[1], footage, both[0], 3 * GLANCE))
+    found = [gather(rig, footage, rig.clocks[both[0]].shared(own), GATE)[0] for rig in rigs]
+    if support(found[1]).sum() < SURPASS * support(found[0]).sum() and new.timed <= old.timed:
+        return old, False
+    keys = [
+        np.sort(b.points[:, r.names.index(both[0]), :, 0]).sum(1)
+        for b, r in zip(found, rigs, strict=True)
+    ]
+    shared, here, there = np.intersect1d(*keys, return_indices=True)
+    source, target = found[1].xyz[there[shared != 0]], found[0].xyz[here[shared != 0]]
+    known = np.isfinite(source + target).all(-1)
+    if known.any(1).sum() < FEWEST:
+        return new, True
+    change = Similarity.between(source[known], target[known])
+    if np.median(np.linalg.norm(change(source[known]) - target[known], axis=1)) > ALIKE:
+        return new, True
+    return (new if new.known.cameras else new.moved(change)), False
 
 
 def righting(solution: Solution, most: float = np.inf) -> Similarity:

@@ -7,10 +7,11 @@ from dataclasses import replace
 from calibration.footage import Clip, Footage
 from calibration.known import Known
 from calibration.solution import Solution, Unsolved, solve
-from calibration.upkeep import improved, righting, watched
+from calibration.upkeep import improved, righting, succeeded, watched
 from nodes.fusion.backoff import Backoff
 
 FIRST = 2.5  # seconds of footage before the first try
+SEASONED = 8.0  # seconds: a rig found from fewer is looked for afresh, once there are so many
 STRETCH = 30.0  # seconds of footage that a fit looks at, at most
 WINDOW, WATCH = 4.0, 2.0  # seconds that a check for bumped cameras looks at, and between checks
 LONGEST = 120.0  # seconds between improvements, once the run is long
@@ -32,7 +33,7 @@ class Calibrator:
         self._executor, self._job = executor, None  # type: Executor | None, Future[Outcome] | None
         self._solving, self._mending = Backoff(1.0), Backoff(WATCH)
         self._origin: float | None = None
-        self._fitted = self._watched = 0.0
+        self._fitted = self._watched = self._solved = 0.0
 
     def poll(
         self, now: float, recent: Callable[[float], Clips], known: Callable[[], Known]
@@ -61,15 +62,23 @@ class Calibrator:
         lost = solution is None or len(solution.working.names) < 2
         if lost and self._solving.due(now) and (solution is None or now - self._watched < WATCH):
             self._solving.note(now, failed=True)
-            self._fitted = now
-            self._submit(_solve, recent(STRETCH if solution is None else 2 * WINDOW), known())
+            self._fitted, self._solved = now, age
+            self._submit(
+                _solve, recent(STRETCH if solution is None else 2 * WINDOW), known(), solution
+            )
         elif solution is None:
             return
-        elif not lost and now - self._fitted >= min(max(age / 3, WATCH), LONGEST):
+        elif not lost and now - self._fitted >= min(
+            max(age / 3, WATCH), LONGEST if solution.timed else STRETCH
+        ):
             self._solving.note(now, failed=False)
             since, self._fitted = now - self._fitted, now
-            stretch = max(min(since, STRETCH), WINDOW)
-            self._submit(_improve, recent(stretch), solution, known(), since / age)
+            if not solution.timed or self._solved < SEASONED < age:
+                self._solved = age
+                self._submit(_solve, recent(STRETCH), known(), solution)
+            else:
+                stretch = max(min(since, STRETCH), WINDOW)
+                self._submit(_improve, recent(stretch), solution, known(), since / age)
         elif now - self._watched >= WATCH:
             self._watched, mend = now, self._mending.due(now)
             self._mending.note(now, failed=len(solution.working.names) < len(solution.rig.names))
@@ -87,11 +96,13 @@ def _footage(clips: Clips) -> dict[str, Footage]:
     return {name: Footage.from_clip(clip) for name, clip in clips.items()}
 
 
-def _solve(clips: Clips, known: Known) -> Outcome:
+def _solve(clips: Clips, known: Known, old: Solution | None) -> Outcome:
+    footage = _footage(clips)
     try:
-        return solve(_footage(clips), known), True
+        new = solve(footage, known)
     except Unsolved as failure:
         return failure.args[0], False
+    return succeeded(old, new, footage) if old else (new, True)
 
 
 def _improve(clips: Clips, solution: Solution, known: Known, news: float) -> Outcome:

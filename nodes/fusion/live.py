@@ -46,7 +46,7 @@ class Fusion:
         self._calibrator = Calibrator(executor)
         self._world, self._body = World(), Body()
         self._worlds, self._epoch, self._restarts = 0, 0, 0
-        self._now, self._start = -np.inf, np.nan
+        self._now = -np.inf
 
     @property
     def cameras(self) -> dict[str, Camera]:
@@ -57,7 +57,7 @@ class Fusion:
         counts = {name: stream.count for name, stream in self._timeline.streams.items()}
         if solution := self._calibrator.solution:
             return report.with_rig(counts, solution, self._world.totals())
-        return report.without_rig(counts, self._calibrator.reasons, self._body.agreed)
+        return report.without_rig(counts, self._calibrator.reasons, self._believed)
 
     def push(self, keypoints: Keypoints) -> list[Poses]:
         """Take one camera's next frame, and return the instants that are ready."""
@@ -84,6 +84,11 @@ class Fusion:
     def flush(self) -> list[Poses]:
         """Every instant that still waits."""
         return [self._fuse(instant) for instant in self._timeline.ready(self._now, flush=True)]
+
+    @property
+    def _believed(self) -> bool:
+        """Whether to publish body poses. Once calibration has failed, likeness is not enough."""
+        return self._body.proven if self._calibrator.reasons else self._body.agreed
 
     def _known(self) -> Known:
         first = next(iter(self._timeline.streams))
@@ -113,25 +118,19 @@ class Fusion:
         self._world.use(solution.working.cameras)
 
     def _fuse(self, instant: Instant) -> Poses:
-        self._start = instant.time if np.isnan(self._start) else self._start
         if self._calibrator.solution:
             self._world.step(instant.time, instant.sights)
             return self._poses(instant, self._world.tracker)
         self._body.step(instant.time, instant.sights)
         self._epoch += self._body.restarts - self._restarts
         self._restarts = self._body.restarts
-        return about_hips(self._poses(instant, self._body.tracker))
+        return about_hips(self._poses(instant, self._body.tracker if self._believed else Tracker()))
 
     def _poses(self, instant: Instant, tracker: Tracker) -> Poses:
+        first, stream = next(iter(self._timeline.streams.items()))
+        time = self._timeline.clocks.get(first, Clock()).own(instant.time) - stream.first
         people = _published(tracker.tracks)
-        return Poses(
-            instant.time - self._start,
-            self._epoch,
-            "world",
-            *people,
-            instant.captured,
-            instant.waited,
-        )
+        return Poses(time, self._epoch, "world", *people, instant.captured, instant.waited)
 
 
 @kernel

@@ -22,7 +22,9 @@ from nodes.fusion.survey import Era, Views, Walk, first_solution
 from streamer.errors import PosecastError
 from streamer.messages import Keypoints, Poses, Status
 
-AGREED = 0.5  # of the instants with a main person, on which views must agree to give body poses
+AGREED = (
+    0.5  # of the instants with people in three views, on which views must agree to give body poses
+)
 ENOUGH = 1500  # such instants, to decide that
 
 
@@ -120,8 +122,8 @@ class Recorded:
         body, agreed, shown = Body(), 0, 0
         for time, sights in self._instants():
             body.step(time, sights)
-            agreed += body.agreed
-            shown += sum(main_person(sight.points) is not None for sight in sights.values()) >= 3
+            agreed += body.proven
+            shown += sum(len(sight.points) > 0 for sight in sights.values()) >= 3
             if shown == ENOUGH:
                 break
         return agreed > AGREED * shown

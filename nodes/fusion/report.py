@@ -70,6 +70,8 @@ def _camera(
 ) -> CameraStatus:
     known, placed = solution.known, name in solution.working.cameras
     clock = solution.rig.clocks.get(name, Clock(known.offset(name)))
+    first = solution.rig.clocks.get(known.first, Clock(known.offset(known.first)))
+    clock = Clock(first.own(clock.offset) + known.offset(known.first), clock.drift - first.drift)
     people, error, repairs = totals.get(name, np.zeros(3))
     return replace(
         _counted(
@@ -108,8 +110,8 @@ def _trust(solution: Solution) -> tuple[Literal["rough", "good", "given"], list[
     ]
     if len(solution.working.names) == 2:
         reasons.append("Two cameras cannot check each other's depth.")
-    if any(verdict.still for verdict in solution.agreements.values()):
-        reasons.append("The people hardly move, so the clocks are not confirmed.")
+    if not solution.timed:
+        reasons.append("The people move too little to confirm the clocks.")
     good = len(reasons) == 3 and turn < FIRM_TURN and focal < FIRM_FOCAL
     if not solution.known.cameras:
         stature = solution.known.height or STATURE

@@ -68,6 +68,11 @@ class Body:
     def agreed(self) -> bool:
         return self._views.rotations is not None
 
+    @property
+    def proven(self) -> bool:
+        """Whether they agree on the person's motion too: strangers may stand alike."""
+        return self.agreed and self._views.proven
+
     def step(self, time: float, sights: Sights) -> None:
         people = {
             name: one

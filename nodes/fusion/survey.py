@@ -68,22 +68,27 @@ class Reel:
 def first_solution(views: Views, known: Known) -> Solution:
     """The solution from the first stretch that gives one, or raise the likeliest `Unsolved`.
 
-    After each failure on footage with people, twice as much is skipped as after the last.
+    One whose people move too little to confirm the clocks is only taken if no later one does.
+    After each try on footage with people, twice as much is skipped as after the last.
     """
     reel, reasons, most, skip = Reel(views), dict.fromkeys(views, "it shows nobody"), 0, 0.0
-    start = reel.next_time(known.first, -np.inf)
+    start, untimed = reel.next_time(known.first, -np.inf), None
     while np.isfinite(start):
         time = start + known.offset(known.first)
         footage = reel.footage(_spans(views, known, {}, time, time + STRETCH))
+        people = sorted([0, 0, *(len(view.points) for view in footage.values())])[-2:]
         try:
-            return solve(footage, known)
+            if (solution := solve(footage, known)).timed:
+                return solution
+            untimed = untimed or solution
         except Unsolved as failure:
-            people = sorted(len(view.points) for view in footage.values())[-2:]
             if sum(people) > most:
                 most, reasons = sum(people), dict.fromkeys(views, ELSEWHEN) | failure.args[0]
-            start = reel.next_time(known.first, start + STRETCH + skip * (min(people) > 0))
-            skip = 2 * skip + STRETCH if min(people) > 0 else skip
-    raise Unsolved(reasons)
+        start = reel.next_time(known.first, start + STRETCH + skip * all(people))
+        skip = 2 * skip + STRETCH if all(people) else skip
+    if untimed is None:
+        raise Unsolved(reasons)
+    return untimed
 
 
 def _spans(

@@ -32,6 +32,7 @@ class Stream:
         self.feed, self.count = Feed(MOST_FRAMES), Count()
         self.past: deque[Keypoints] = deque(maxlen=MOST_FRAMES)
         self.origin = float("inf")  # when its time 0 arrived, going by its promptest frame
+        self.first = 0.0  # the time of its first frame
         self.arrived, self._period, self._shift = -float("inf"), 0.04, 0.0
 
     def add(self, frame: Keypoints, now: float) -> None:
@@ -40,6 +41,8 @@ class Stream:
             if step <= 0 or abs(step - (now - self.arrived)) > JUMP:  # it restarted, or wrapped
                 self._shift += max(now - self.arrived, 1e-3) - step
             self._period += (min(now - self.arrived, 1.0) - self._period) / 10
+        else:
+            self.first = frame.time
         if self._shift:
             frame = replace(frame, time=frame.time + self._shift)
         self.origin, self.arrived = min(self.origin, now - frame.time), now
