@@ -6,10 +6,20 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+from msgspec import UNSET, UnsetType
 
 from streamer.errors import PosecastError
-from streamer.layouts import OURS, Person, nan_as_null, to_points
-from streamer.limits import Seconds, Side
+from streamer.layouts import (
+    OURS,
+    Matrix,
+    Person,
+    from_background,
+    nan_as_null,
+    to_background,
+    to_points,
+    to_runners_up,
+)
+from streamer.limits import Count, Seconds, Side
 from streamer.messages import Keypoints
 from streamer.text import PARSE_ERRORS, blaming, read_lines
 
@@ -23,6 +33,8 @@ class _Line(msgspec.Struct, kw_only=True):
     size: tuple[Side, Side]
     layout: str
     people: list[Person]
+    shot: Count | UnsetType = UNSET
+    background: Matrix | UnsetType | None = UNSET
 
 
 # Not strict, so that a size of 1920.0 or a quoted number is read as meant.
@@ -48,15 +60,27 @@ def write_keypoints(path: Path | str, frames: Iterable[Keypoints]) -> None:
     """Write frames so that `read_keypoints` gives back the very same numbers."""
     with blaming(Path(path)), open(path, "wb") as file:
         for frame in frames:
-            people = [Person(row.ravel().tolist()) for row in _shortest(frame.points)]
-            size = int(frame.size[0]), int(frame.size[1])
-            line = _Line(time=float(frame.time), size=size, layout=OURS, people=people)
-            file.write(msgspec.json.encode(line) + b"\n")
+            file.write(msgspec.json.encode(_line(frame)) + b"\n")
 
 
 def is_recording(path: Path) -> bool:
     """Whether a .jsonl file holds published messages rather than keypoints."""
     return '"topic"' in next(read_lines(path), (0, ""))[1]
+
+
+def _line(frame: Keypoints) -> _Line:
+    people = [Person(row.ravel().tolist()) for row in _shortest(frame.points)]
+    if frame.runners_up is not None:
+        for person, row in zip(people, _shortest(frame.runners_up), strict=True):
+            person.runners_up_2d = row.ravel().tolist() if row.any() else []
+    return _Line(
+        time=float(frame.time),
+        size=(int(frame.size[0]), int(frame.size[1])),
+        layout=OURS,
+        people=people,
+        shot=int(frame.shot) or UNSET,
+        background=from_background(frame.background) or UNSET,
+    )
 
 
 def _parse(text: str, camera: str, last: float) -> Keypoints:
@@ -65,7 +89,15 @@ def _parse(text: str, camera: str, last: float) -> Keypoints:
         raise ValueError(f"version {line.version:g} needs a newer posecast")
     if line.time <= last:
         raise ValueError(f"time must increase, but {line.time} follows {last}")
-    return Keypoints(camera, line.time, line.size, to_points(line.people, line.layout))
+    return Keypoints(
+        camera,
+        line.time,
+        line.size,
+        to_points(line.people, line.layout),
+        runners_up=to_runners_up(line.people, line.layout),
+        shot=line.shot or 0,
+        background=to_background(line.background or None),
+    )
 
 
 def _shortest(points: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
-"""Other detectors' joint orders, mapped to ours."""
+"""Other detectors' joint orders, mapped to ours, and checks of what comes with the joints."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 
 import msgspec
@@ -10,6 +11,10 @@ from streamer.limits import MAX_COORDINATE, MAX_PEOPLE
 from streamer.skeleton import JOINTS
 
 OURS = "posecast23"
+MAX_TERM = 1e12  # of a background matrix; this keeps its determinant finite
+
+Row = tuple[float, float, float]
+Matrix = tuple[Row, Row, Row]
 
 
 def _side(side: str, *names: str) -> tuple[str, ...]:
@@ -32,10 +37,11 @@ LAYOUTS = {
 }
 
 
-class Person(msgspec.Struct):
+class Person(msgspec.Struct, omit_defaults=True):
     """One person as OpenPose writes them: x, y and score for each joint in turn."""
 
     pose_keypoints_2d: list[float | None]
+    runners_up_2d: list[float | None] = []  # laid out alike; posecast's own addition
 
 
 def nan_as_null(text: str) -> str:
@@ -45,8 +51,36 @@ def nan_as_null(text: str) -> str:
 
 def to_points(people: list[Person], layout: str) -> np.ndarray:
     """(people, joints, 3) float32 in our order, zeros where missing, without empty people."""
+    points = _table([p.pose_keypoints_2d for p in people if p.pose_keypoints_2d], layout)
+    return points[points[..., 2].any(axis=1)]
+
+
+def to_runners_up(people: list[Person], layout: str) -> np.ndarray | None:
+    """The runners-up of the people whom `to_points` gives, or None if there are none."""
+    people = [person for person in people if person.pose_keypoints_2d]
+    if not any(person.runners_up_2d for person in people):
+        return None
+    scores = _table([person.pose_keypoints_2d for person in people], layout)[..., 2]
+    rows = [person.runners_up_2d or [0.0] * len(person.pose_keypoints_2d) for person in people]
+    return _table(rows, layout)[scores.any(axis=1)]
+
+
+def to_background(rows: Matrix | None) -> np.ndarray | None:
+    """The (3, 3) array. Raises ValueError unless its determinant is 1, give or take rounding."""
+    if rows is None:
+        return None
+    matrix = np.array(rows)
+    if not np.abs(matrix).max() <= MAX_TERM or abs(np.linalg.det(matrix) - 1) > 0.01:
+        raise ValueError("the background must be a matrix of determinant 1")
+    return matrix
+
+
+def from_background(matrix: np.ndarray | None) -> Matrix | None:
+    return None if matrix is None else msgspec.convert(matrix.tolist(), Matrix)
+
+
+def _table(rows: Sequence[Sequence[float | None]], layout: str) -> np.ndarray:
     length, columns, present = _mapping(layout)
-    rows = [person.pose_keypoints_2d for person in people if person.pose_keypoints_2d]
     if len(rows) > MAX_PEOPLE:
         raise ValueError(f"{len(rows)} people in one frame; the limit is {MAX_PEOPLE}")
     for row in rows:
@@ -60,7 +94,7 @@ def to_points(people: list[Person], layout: str) -> np.ndarray:
             raise ValueError(f"a joint is beyond the limit of {MAX_COORDINATE:.0f} pixels")
     points[~seen] = 0
     np.minimum(points[..., 2], 1, out=points[..., 2])  # heatmap peaks can pass 1
-    return points[seen.any(axis=1)].astype(np.float32)
+    return points.astype(np.float32)
 
 
 @lru_cache(maxsize=16)

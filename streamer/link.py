@@ -6,12 +6,13 @@ from typing import Annotated, Self
 import msgspec
 import numpy as np
 
+from streamer.layouts import Matrix, from_background, to_background
 from streamer.limits import MAX_COORDINATE, MAX_PEOPLE, Count, Name, Seconds, Side
 from streamer.messages import Keypoints
 from streamer.skeleton import JOINTS
 
 VERSION = 1
-MAX_BATCH = 32  # frames in one message: MAX_PEOPLE in each still fit in MAX_BYTES
+MAX_BATCH = 24  # frames in one message: MAX_PEOPLE in each still fit in MAX_BYTES
 POINT = np.dtype("<f4")
 
 
@@ -53,6 +54,27 @@ class FrameHeader(msgspec.Struct, array_like=True):
     size: tuple[Side, Side]
     people: Annotated[int, msgspec.Meta(ge=0, le=MAX_PEOPLE)]
     captured: Seconds | None
+    runners_up: bytes | None = None  # laid out like the frame's points
+    shot: Count = 0
+    background: Matrix | None = None
+
+    @classmethod
+    def of(cls, frame: Keypoints) -> Self:
+        second = frame.runners_up
+        return cls(
+            float(frame.time),
+            (int(frame.size[0]), int(frame.size[1])),
+            len(frame.points),
+            frame.captured,
+            second.astype(POINT).tobytes() if second is not None and second.any() else None,
+            int(frame.shot),
+            from_background(frame.background),
+        )
+
+    def __post_init__(self) -> None:
+        to_background(self.background)
+        if self.runners_up is not None:
+            _check(self.runners_up, self.people)
 
 
 class Batch(_Tagged):
@@ -64,32 +86,35 @@ class Batch(_Tagged):
 
     @classmethod
     def of(cls, first: int, frames: Sequence[Keypoints]) -> Self:
-        headers = [
-            FrameHeader(float(f.time), (int(f.size[0]), int(f.size[1])), len(f.points), f.captured)
-            for f in frames
-        ]
         points = np.concatenate([frame.points for frame in frames], dtype=POINT)
-        return cls(first, headers, points.tobytes())
+        return cls(first, [FrameHeader.of(frame) for frame in frames], points.tobytes())
 
     def keypoints(self, camera: str) -> Iterator[Keypoints]:
-        points, start = self._array(), 0
+        points, start = _array(self.points), 0
         for frame in self.frames:
             own = points[start : start + frame.people].copy()  # writable, and frees the batch
             start += frame.people
-            yield Keypoints(camera, frame.time, frame.size, own, frame.captured)
+            second = _array(frame.runners_up).copy() if frame.runners_up else None
+            scene = frame.shot, to_background(frame.background)
+            yield Keypoints(camera, frame.time, frame.size, own, frame.captured, second, *scene)
 
     def __post_init__(self) -> None:
-        points = self._array()
-        if len(points) != sum(frame.people for frame in self.frames):
-            raise ValueError("the points are not as many as the people")
-        scores = points[..., 2]
-        if not np.abs(points).max(initial=0) <= MAX_COORDINATE:
-            raise ValueError("a joint is not a number, or is too far out")
-        if scores.min(initial=0) < 0 or scores.max(initial=0) > 1:
-            raise ValueError("a score is not between 0 and 1")
+        _check(self.points, sum(frame.people for frame in self.frames))
 
-    def _array(self) -> np.ndarray:
-        return np.frombuffer(self.points, POINT).reshape(-1, len(JOINTS), 3)
+
+def _check(data: bytes, people: int) -> None:
+    points = _array(data)
+    if len(points) != people:
+        raise ValueError("the points are not as many as the people")
+    scores = points[..., 2]
+    if not np.abs(points).max(initial=0) <= MAX_COORDINATE:
+        raise ValueError("a joint is not a number, or is too far out")
+    if scores.min(initial=0) < 0 or scores.max(initial=0) > 1:
+        raise ValueError("a score is not between 0 and 1")
+
+
+def _array(data: bytes) -> np.ndarray:
+    return np.frombuffer(data, POINT).reshape(-1, len(JOINTS), 3)
 
 
 LinkMessage = Hello | Welcome | Refusal | End | Batch
