@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from pathlib import Path
 
 import msgspec
@@ -25,6 +26,7 @@ from streamer.text import PARSE_ERRORS, blaming, read_lines
 
 VERSION = 1
 DECIMALS = 3  # far finer than any detector, and half the text of a full float
+AT_ONCE = 16  # lines: for a single one, NumPy's cost for each call outweighs the work
 
 
 class _Line(msgspec.Struct, kw_only=True):
@@ -43,17 +45,9 @@ _decode = msgspec.json.Decoder(_Line, strict=False).decode
 
 def read_keypoints(path: Path | str, camera: str) -> Iterator[Keypoints]:
     """The frames of a keypoints file, in our joint order."""
-    path, last = Path(path), -math.inf
-    for number, text in read_lines(path):
-        try:
-            keypoints = _parse(text, camera, last)
-        except PARSE_ERRORS as error:
-            fault = "a recording of poses, not keypoints" if is_recording(path) else error
-            raise PosecastError(f"{path}, line {number}: {fault}") from None
-        last = keypoints.time
-        yield keypoints
-    if last == -math.inf:
-        raise PosecastError(f"{path}: the file is empty")
+    runs = groupby(_parsed(Path(path)), lambda pair: (pair[0] // AT_ONCE, pair[1].layout))
+    for _, run in runs:
+        yield from _converted(Path(path), dict(run), camera)
 
 
 def write_keypoints(path: Path | str, frames: Iterable[Keypoints]) -> None:
@@ -83,17 +77,43 @@ def _line(frame: Keypoints) -> _Line:
     )
 
 
-def _parse(text: str, camera: str, last: float) -> Keypoints:
-    line = _decode(nan_as_null(text))
-    if line.layout == OURS and line.version > VERSION:
-        raise ValueError(f"version {line.version:g} needs a newer posecast")
-    if line.time <= last:
-        raise ValueError(f"time must increase, but {line.time} follows {last}")
+def _parsed(path: Path) -> Iterator[tuple[int, _Line]]:
+    last = -math.inf
+    for number, text in read_lines(path):
+        try:
+            line = _decode(nan_as_null(text))
+            if line.layout == OURS and line.version > VERSION:
+                raise ValueError(f"version {line.version:g} needs a newer posecast")
+            if line.time <= last:
+                raise ValueError(f"time must increase, but {line.time} follows {last}")
+        except PARSE_ERRORS as error:
+            fault = "a recording of poses, not keypoints" if is_recording(path) else error
+            raise PosecastError(f"{path}, line {number}: {fault}") from None
+        last = line.time
+        yield number, line
+    if last == -math.inf:
+        raise PosecastError(f"{path}: the file is empty")
+
+
+def _converted(path: Path, lines: dict[int, _Line], camera: str) -> list[Keypoints]:
+    """Lines of one layout, given by their numbers."""
+    number = min(lines)
+    try:
+        arrays = to_points([line.people for line in lines.values()], lines[number].layout)
+        return [_frame(*pair, camera) for pair in zip(lines.values(), arrays, strict=True)]
+    except ValueError as error:
+        if len(lines) == 1:
+            raise PosecastError(f"{path}, line {number}: {error}") from None
+    # One of them is at fault, and singly it gets named.
+    return [frame for n, line in lines.items() for frame in _converted(path, {n: line}, camera)]
+
+
+def _frame(line: _Line, points: np.ndarray, camera: str) -> Keypoints:
     return Keypoints(
         camera,
         line.time,
         line.size,
-        to_points(line.people, line.layout),
+        points,
         runners_up=to_runners_up(line.people, line.layout),
         shot=line.shot or 0,
         background=to_background(line.background or None),

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import accumulate, pairwise
 
 import msgspec
 import numpy as np
@@ -49,10 +50,19 @@ def nan_as_null(text: str) -> str:
     return text.replace("NaN", "null")
 
 
-def to_points(people: list[Person], layout: str) -> np.ndarray:
-    """(people, joints, 3) float32 in our order, zeros where missing, without empty people."""
-    points = _table([p.pose_keypoints_2d for p in people if p.pose_keypoints_2d], layout)
-    return points[points[..., 2].any(axis=1)]
+def to_points(frames: Sequence[list[Person]], layout: str) -> list[np.ndarray]:
+    """Each frame's (people, joints, 3) float32 in our order, zeros where missing.
+
+    People with no joint are left out. Many frames at once cost little more than one.
+    """
+    rows = [[p.pose_keypoints_2d for p in people if p.pose_keypoints_2d] for people in frames]
+    if (most := max(map(len, rows))) > MAX_PEOPLE:
+        raise ValueError(f"{most} people in one frame; the limit is {MAX_PEOPLE}")
+    points = _table([row for own in rows for row in own], layout)
+    somebody = points[..., 2].any(axis=1)
+    kept, kept_before = points[somebody], [0, *somebody.cumsum().tolist()]
+    starts = [kept_before[row] for row in accumulate(map(len, rows), initial=0)]
+    return [kept[start:stop].copy() for start, stop in pairwise(starts)]
 
 
 def to_runners_up(people: list[Person], layout: str) -> np.ndarray | None:
@@ -81,8 +91,6 @@ def from_background(matrix: np.ndarray | None) -> Matrix | None:
 
 def _table(rows: Sequence[Sequence[float | None]], layout: str) -> np.ndarray:
     length, columns, present = _mapping(layout)
-    if len(rows) > MAX_PEOPLE:
-        raise ValueError(f"{len(rows)} people in one frame; the limit is {MAX_PEOPLE}")
     for row in rows:
         if len(row) != 3 * length:
             raise ValueError(f"a person has {len(row)} numbers, but {layout} needs {3 * length}")

@@ -47,7 +47,7 @@ def read_openpose(
     for number, path in files.items():
         with blaming(path):
             people = _decode(nan_as_null(read_text(path))).people
-            points = to_points(people, _layout(people))
+            (points,) = to_points([people], _layout(people))
         yield Keypoints(camera, (number - first) / fps, size, points)
 
 

@@ -85,12 +85,21 @@ def test_missing_joints_are_zeros_and_empty_people_are_left_out(tmp_path):
     assert frame.points[:, :4].tolist() == [[[0, 0, 0]] * 3 + [[7, 7, 1]]]
 
 
+def test_people_stay_with_their_frames(tmp_path):
+    nobody = {"pose_keypoints_2d": [0] * 51}
+    people = [
+        [nobody] * (n % 2) + [{"pose_keypoints_2d": [n, 1, 1] * 17}] * (n % 3) for n in range(40)
+    ]
+    frames = read(tmp_path, "".join(line(time=n, people=people[n]) for n in range(40)))
+    assert [f.points[:, 0, 0].tolist() for f in frames] == [[n] * (n % 3) for n in range(40)]
+
+
 BAD = {
     "the file is empty": "\n",
     "line 2: time must increase": line() + line(),
     "line 2: .*truncated": line() + line(time=1)[:60],
     "unknown layout 'mpii'": line(layout="mpii"),
-    "51 numbers, but body25 needs 75": line(layout="body25"),
+    "line 2: .*75 numbers, but coco17 needs 51": line() + line(time=1, people=[numbered(25)]),
     r"\$.size": line(size=[0, 480]),
     "newer posecast": line(layout="posecast23", version=2, people=[]),
     "a recording of poses": '{"topic": "poses", "version": 1, "time": 0, "people": []}',
