@@ -141,12 +141,13 @@ def _fuse(
         outcome = start(replace(job, options=drafts))
         if not outcome.with_people:
             raise PosecastError(why_no_skeletons(outcome))
-        _tell(summary(outcome))
         if drafts.report:
             write_report(drafts.report, outcome)
         if not (outcome.status.ended or (outcome.live and ends_by_hand)):
+            _tell(summary(outcome))
             raise KeyboardInterrupt  # files that were cut short replace no earlier result
         outputs.commit()
+    _tell(summary(outcome))
     _tell_written(job.options, outcome)
 
 
@@ -201,4 +202,5 @@ def _inputs(sources: Sequence[Source], options: Options) -> list[Path]:
 
 
 def _tell(text: str) -> None:
-    print(text, file=sys.stderr)
+    with suppress(BrokenPipeError):  # nobody reads it, which changes no result
+        print(text, file=sys.stderr)
