@@ -64,18 +64,40 @@ class Frame:
 
     def grey(self, to_picture: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """Like `crop`, but brightness alone, which is cheaper."""
-        pixels = self._warp(self.planes[0], to_picture, size, 0)
-        return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+        return _grey(self._warp(self.planes[0], to_picture, size, 0))
+
+    def grey_at(self, xy: np.ndarray) -> np.ndarray:
+        """The brightness (rows, columns) at upright pixels (rows, columns, 2), float32."""
+        places = cv2.transform(xy, self._to_plane(self.planes[0]))
+        return _grey(cv2.remap(self.planes[0], places, None, cv2.INTER_LINEAR))  # type: ignore[call-overload]
+
+    def shrunk_grey(self, size: tuple[int, int]) -> np.ndarray:
+        """The whole picture's brightness at `size`, each pixel the mean of those it covers."""
+        axes = np.sign(self.turn)
+        stored = size if axes[0, 0] else size[::-1]
+        small = cv2.resize(_grey(self.planes[0]), stored, interpolation=cv2.INTER_AREA)
+        upright = small if axes[0, 0] else small.T
+        step_x, step_y = axes.sum(1).astype(int)
+        return np.ascontiguousarray(upright[::step_y, ::step_x])
+
+    def _to_plane(self, plane: np.ndarray) -> np.ndarray:
+        """The (2, 3) map from upright pixels to those of `plane`."""
+        extent = np.array(plane.shape[1::-1])
+        linear = (extent / self.planes[0].shape[1::-1])[:, None] * np.linalg.inv(self.turn)
+        return np.column_stack([linear, (extent - 1 - linear @ (np.array(self.size) - 1)) / 2])
 
     def _warp(
         self, plane: np.ndarray, to_picture: np.ndarray, size: tuple[int, int], black: int
     ) -> np.ndarray:
-        extent = np.array(plane.shape[1::-1])
-        linear = (extent / self.planes[0].shape[1::-1])[:, None] * np.linalg.inv(self.turn)
-        to_plane = linear @ to_picture
-        to_plane[:, 2] += (extent - 1) / 2 - linear @ (np.array(self.size) - 1) / 2
+        from_picture = self._to_plane(plane)
+        to_plane = from_picture[:, :2] @ to_picture
+        to_plane[:, 2] += from_picture[:, 2]
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(plane, to_plane, size, flags=flags, borderValue=(black,) * 3)
+
+
+def _grey(pixels: np.ndarray) -> np.ndarray:
+    return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
 
 
 @cache
