@@ -56,20 +56,35 @@ class Stop:
 
     asked = False
 
+    def ask(self, *_: object) -> None:
+        self.asked = True
+
 
 @contextmanager
 def stopping_gently() -> Iterator[Stop]:
-    """Within this, Ctrl-C and SIGTERM only ask, so that what is being written stays whole."""
+    """Within this, Ctrl-C and SIGTERM only ask, so that what is being written stays whole.
+
+    Once asked, that holds for good: a node hears of one Ctrl-C from the terminal and again from
+    its launcher, and the second word must not cut short its last report.
+    """
     stop = Stop()
-    with _handling(lambda *_: setattr(stop, "asked", True), *STOP_SIGNALS):
+    before = {number: signal.signal(number, stop.ask) for number in STOP_SIGNALS}
+    try:
         yield stop
+    finally:
+        if not stop.asked:
+            for number, handler in before.items():
+                signal.signal(number, handler)
 
 
 @contextmanager
 def spawning() -> Iterator[None]:
     """Processes started within this ignore Ctrl-C from their first moment: we end them in order."""
-    with _handling(signal.SIG_IGN, signal.SIGINT):
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
         yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def on_orphaning(wait: Callable[[], object], then: Callable[[], object]) -> None:
@@ -81,13 +96,3 @@ def on_orphaning(wait: Callable[[], object], then: Callable[[], object]) -> None
         then()
 
     threading.Thread(target=watch, daemon=True).start()
-
-
-@contextmanager
-def _handling(handler: Callable[..., object] | int, *numbers: signal.Signals) -> Iterator[None]:
-    before = {number: signal.signal(number, handler) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, old in before.items():
-            signal.signal(number, old)

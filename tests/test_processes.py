@@ -182,6 +182,7 @@ def test_every_process_ends_and_nothing_is_lost(start, ending):
     status, _, errors = finish(run)
     assert status == {"ctrl-c": 130, "launcher killed": -9, "camera killed": 1}[ending]
     assert ("camera cam2 ended unexpectedly" in errors) == (ending == "camera killed")
+    assert ("Trust in the rig" in errors) == (ending == "ctrl-c")
     assert Path("poses.jsonl").read_text() == EARLIER
     assert any(len(poses.ids) for poses in instants("poses.partial.jsonl"))
     assert Path("poses.partial.jsonl").read_text().endswith("}\n")
