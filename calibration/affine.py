@@ -1,31 +1,37 @@
 """Views of one person as distant cameras that follow them, for when there is no rig.
 
-The last second's poses are factorized together, which steadies the views' directions, and shows
+The last three seconds' poses are factorized together, which steadies the views' directions, and shows
 whether they really are of one person at one moment.
 """
 
 from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 
-from calibration.anatomy import EXCHANGES, LIMB_JOINTS, handedness, implausibility, middle
+from calibration.anatomy import (
+    EXCHANGES,
+    LIMB_JOINTS,
+    handedness,
+    implausibility,
+    middle,
+    relative_size,
+)
 from calibration.camera import nearest_rotation
 from calibration.factorization import FEWEST_JOINTS, SEEN, Factors, factorize, reconstruct
 from calibration.ground import axes_for
 from streamer.skeleton import MIRROR
 
-EVERY, POSES, FEWEST = (
-    0.1,
-    12,
-    5,
-)  # seconds between the poses that are kept; how many, at most and least
+EVERY = 0.1  # seconds between the poses that are kept
+POSES, FEWEST = 30, 5  # how many of them are factorized together, at most and at least
 DISTANCE = 30.0  # metres at which the cameras are taken to stand
 LOOSEST, ODDEST = 0.035, 2.2  # reprojection error in metres; limb lengths in standard deviations
 STILL = 0.035  # metres, RMS: less motion than this proves nothing either way
 TIGHT = 0.03  # metres of reprojection error that are allowed where motion proves nothing
 FLATTEST = 0.03  # of a body's spread: with less depth, the views look along one line
 UNEXPLAINED = 0.5  # of the motion, relative to what unrelated views leave
-STALE = 1.0  # seconds after which directions that could not be confirmed are dropped
+LENIENT = 1.6  # times those limits, where the views are known to show one person
+STALE = 1.5  # seconds after which directions that could not be confirmed are dropped
 RIGHTING = 0.02  # of the way that z turns towards the person's own up, with each pose
 
 
@@ -42,74 +48,98 @@ def upright(xyz: np.ndarray) -> np.ndarray:
 
 
 class AffineViews:
+    """`observe` may run ahead of `rays`, by about half of the poses that are kept."""
+
     def __init__(self) -> None:
-        self.rotations: np.ndarray | None = (
-            None  # (views, 3, 3), from the body frame into each view
-        )
-        self._scales = np.zeros(0)
-        self._poses: deque[np.ndarray] = deque(maxlen=POSES)
-        self._raw: deque[np.ndarray] = deque(maxlen=POSES)  # with the sides as detected
+        self.rotations: np.ndarray | None = None  # (views, 3, 3), from the body frame to each view
         self.proven = False  # whether motion, and not likeness alone, shows that it is one person
-        self._kept, self._confirmed = -np.inf, -np.inf
+        self._kept: deque[_Kept] = deque(maxlen=POSES)
+        self._zoom = np.zeros(
+            (2, 1)
+        )  # each view's log of pixels per metre: its rate, and its value
+        self._confirmed = -np.inf  # the time of that value
 
     @property
     def centres(self) -> np.ndarray:
         assert self.rotations is not None
         return -DISTANCE * self.rotations[:, 2]
 
-    def rays(self, time: float, views: np.ndarray) -> np.ndarray | None:
-        """The (views, joints, 4) rays of one person's keypoints, or None while the views disagree."""
-        shared = shared_joints(views)
-        if shared[LIMB_JOINTS].sum() >= FEWEST_JOINTS and time - self._kept >= EVERY - 1e-6:
-            if time - self._kept > STALE:
-                self._poses.clear()
-                self._raw.clear()
-            self._kept = time
-            self._raw.append(views)
+    def observe(self, time: float, views: np.ndarray) -> None:
+        """Take one person's keypoints, (views, joints, 3)."""
+        since = time - self._kept[-1].time if self._kept else np.inf
+        if shared_joints(views)[LIMB_JOINTS].sum() >= FEWEST_JOINTS and since >= EVERY - 1e-6:
+            if since > STALE:
+                self._kept.clear()
             order = EXCHANGES[reconstruct(views).exchanges, :, None]
-            self._poses.append(np.take_along_axis(views, order, 1))
-            if len(self._poses) >= FEWEST and self._confirm():
-                self._confirmed = time
+            self._kept.append(_Kept(time, views, np.take_along_axis(views, order, 1)))
+            if len(self._kept) >= FEWEST:
+                self._confirm()
         if time - self._confirmed > STALE:
-            self.rotations = None
-        return None if self.rotations is None else self._cast(views)
+            self.rotations, self.proven, self._zoom = None, False, 0 * self._zoom
 
-    def _confirm(self) -> bool:
-        poses = np.stack(self._poses, 1).astype(float)
-        shared = np.array([shared_joints(pose) for pose in self._poses])
-        factors = factorize(poses[..., :2], shared)
-        if np.median(factors.misses) > LOOSEST or np.median(implausibility(factors.xyz)) > ODDEST:
-            return False
-        if _depth(np.stack(self._raw, 1)[..., :2], shared) < FLATTEST:
-            return False
-        unexplained = _unexplained(poses[..., :2], shared, factors)
-        if np.median(factors.misses) > TIGHT if unexplained is None else unexplained > UNEXPLAINED:
-            return False
-        self.proven = unexplained is not None or (self.proven and self.rotations is not None)
-        images = factors, factors.mirrored()
-        if self.rotations is None:
-            factors = max(images, key=lambda image: handedness(image.xyz).sum())
-            self.rotations = (
-                factors.rotations
-                @ (upright(factors.xyz @ factors.rotations[0].T) @ factors.rotations[0]).T
-            )
-        else:
-            self.rotations = _continued(self.rotations, images)
-        self._scales = factors.scales
-        return True
-
-    def _cast(self, views: np.ndarray) -> np.ndarray:
+    def rays(self, time: float, views: np.ndarray) -> np.ndarray:
+        """The (views, joints, 4) rays of a person's keypoints, once there are `rotations`."""
         assert self.rotations is not None
         shown = views[:, LIMB_JOINTS, 2].max(1) >= SEEN
         anchors = LIMB_JOINTS[shared_joints(views[shown])[LIMB_JOINTS]]
         if len(anchors) == 0:
             return np.zeros((*views.shape[:2], 4))
-        offsets = (views[..., :2] - views[:, anchors, :2].mean(1, keepdims=True)) / self._scales[
-            :, None, None
-        ]
+        offsets = views[..., :2] - views[:, anchors, :2].mean(1, keepdims=True)
+        offsets = offsets / self._scales(np.array([time]))[..., None]
         rays = offsets @ self.rotations[:, :2] - self.centres[:, None]
         rays /= np.linalg.norm(rays, axis=-1, keepdims=True)
         return np.concatenate([rays, (views[..., 2:] * shown[:, None, None]) ** 2], -1)
+
+    def _scales(self, times: np.ndarray) -> np.ndarray:
+        """(views, times) pixels per metre."""
+        return np.exp(
+            np.outer(self._zoom[0], times - max(self._confirmed, -1e9)) + self._zoom[1][:, None]
+        )
+
+    def _confirm(self) -> None:
+        """Factorize the kept poses, and adopt the result if it shows one person."""
+        times, raw, poses = (np.array(field, float) for field in zip(*self._kept, strict=True))
+        shared = np.array([shared_joints(pose) for pose in poses])
+        xy = poses[..., :2].swapaxes(0, 1) / self._scales(times)[..., None, None]
+        factors = factorize(xy, shared)
+        unexplained = _unexplained(xy, shared, factors)
+        clear = self.proven or (unexplained is not None and unexplained < UNEXPLAINED / LENIENT)
+        slack = LENIENT if clear else 1.0
+        miss = np.median(factors.misses) / slack
+        agreed = miss < TIGHT if unexplained is None else unexplained < UNEXPLAINED * slack
+        if not agreed or miss > LOOSEST or np.median(implausibility(factors.xyz)) > ODDEST:
+            return
+        if _depth(raw[..., :2].swapaxes(0, 1), shared) < FLATTEST:
+            return
+        scales = self._scales(times) * _sizes(xy, shared, factors)
+        self._zoom = np.polyfit(times - times[-1], np.log(scales.T), 1)
+        self._zoom[0] *= (len(times) / POSES) ** 2  # a few poses say little of a trend
+        self._zoom[1] = np.median(np.log(scales) - np.outer(self._zoom[0], times - times[-1]), 1)
+        self._confirmed, self.proven = times[-1], self.proven or unexplained is not None
+        images = factors, factors.mirrored()
+        self.rotations = (
+            _first(images) if self.rotations is None else _continued(self.rotations, images)
+        )
+
+
+class _Kept(NamedTuple):
+    time: float
+    detected: np.ndarray  # (views, joints, 3)
+    corrected: np.ndarray  # the same, with sides that agree
+
+
+def _sizes(xy: np.ndarray, shared: np.ndarray, factors: Factors) -> np.ndarray:
+    """(views, poses): picture units per metre, by each pose alone."""
+    shown = np.nan_to_num(factors.xyz) @ factors.rotations[:, None, :2].mT
+    fit = np.sum(_centred(xy, shared) * shown, (2, 3)) / np.sum(shown**2, (2, 3))
+    return np.abs(fit) * np.nan_to_num(relative_size(factors.xyz), nan=1.0)
+
+
+def _first(images: tuple[Factors, Factors]) -> np.ndarray:
+    """The rotations of the image that is a body, in a frame in which it stands upright."""
+    image = max(images, key=lambda image: handedness(image.xyz).sum())
+    axes = upright(image.xyz @ image.rotations[0].T) @ image.rotations[0]
+    return image.rotations @ axes.T
 
 
 def _centred(xy: np.ndarray, shared: np.ndarray) -> np.ndarray:
@@ -132,11 +162,8 @@ def _unexplained(xy: np.ndarray, shared: np.ndarray, factors: Factors) -> float 
     None if there is too little change to tell.
     """
     centred = _centred(xy, shared)
-    middles = (
-        (centred + centred[:, :, MIRROR])[:, :, shared.all(0)]
-        / 2
-        / factors.scales[:, None, None, None]
-    )
+    middles = (centred + centred[:, :, MIRROR])[:, :, shared.all(0)] / 2
+    middles /= factors.scales[:, None, None, None]
     motion = np.moveaxis(middles - middles.mean(1, keepdims=True), -1, 1).reshape(2 * len(xy), -1)
     if not motion.size or np.mean(motion**2) < STILL**2:
         return None

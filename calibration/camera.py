@@ -84,6 +84,11 @@ class Camera:
         translation = change.scale * self.translation - rotation @ change.shift
         return replace(self, rotation=rotation, translation=translation)
 
+    def aimed(self, rotation: np.ndarray, zoom: float) -> Self:
+        """The camera turned about its centre, with its focal length multiplied by `zoom`."""
+        matrix = self.matrix * [zoom, zoom, 1]
+        return type(self)(self.size, matrix, self.distortion, rotation, -rotation @ self.centre)
+
     def resized(self, size: tuple[int, int]) -> Self:
         """The same camera for pictures at another resolution, or with codec padding cut off."""
         ratio = np.divide(size, self.size)

@@ -24,6 +24,16 @@ class Clip(NamedTuple):
     times: np.ndarray  # (frames,)
     counts: np.ndarray  # (frames,) of people
     points: np.ndarray  # (detections, joints, 3) float32
+    shots: np.ndarray  # (frames,)
+    backgrounds: np.ndarray | None  # (frames, 3, 3), as in `Keypoints`
+
+    def part(self, kept: np.ndarray) -> "Clip":
+        """The frames that a mask keeps."""
+        points = self.points[kept.repeat(self.counts)]
+        backgrounds = None if self.backgrounds is None else self.backgrounds[kept]
+        return Clip(
+            self.size, self.times[kept], self.counts[kept], points, self.shots[kept], backgrounds
+        )
 
 
 @dataclass(frozen=True)

@@ -115,6 +115,8 @@ def _together(views: tuple[Footage, Footage], match: Match, shift: float) -> np.
     times = first.when[found]
     found = found[(times >= match.start) & (times < match.start + WINDOW * STEP)]
     others = np.flatnonzero(second.track == match.second)
+    if not len(others):
+        return np.zeros((0, 2), int)
     gaps = np.abs(first.when[found, None] - shift - second.when[others])
     return np.stack([found, others[gaps.argmin(1)]], 1)[gaps.min(1) <= second.period]
 

@@ -1,13 +1,13 @@
 """What is known of the cameras before the people are looked at."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
 from calibration.camera import Camera, Similarity
-from calibration.reprojection import DRIFT, LENS, OFFSET, POSE, UNKNOWNS
+from calibration.reprojection import CENTRE, DRIFT, LENS, OFFSET, POSE, RADIAL, UNKNOWNS
 from calibration.rig import Clock, Rig
 
 UNITS = (1.0, 0.001, 0.01)  # metres
@@ -22,6 +22,7 @@ class Known:
     rough_offsets: Mapping[str, float] = field(default_factory=dict)  # where a search is centred
     reach: float = 5.0  # seconds that it goes to either side
     height: float | None = None  # the people's mean stature, metres
+    moving: Collection[str] = ()  # cameras whose footage was steadied, and so shows no true lens
 
     def offset(self, name: str) -> float:
         """The offset that a camera has until something contradicts it."""
@@ -54,6 +55,8 @@ class Known:
         free = np.ones((len(rig.names), UNKNOWNS), bool)
         for c, name in enumerate(rig.names):
             free[c, POSE] = free[c, LENS] = name not in self.cameras
+            free[c, CENTRE] &= name not in self.moving
+            free[c, RADIAL] &= name not in self.moving
             free[c, [OFFSET, DRIFT]] = not self.timed(name)
         if free[:, OFFSET].all():
             free[0, [OFFSET, DRIFT]] = False

@@ -21,8 +21,14 @@ Link = tuple[str, str]
 class Search:
     """Places the cameras of one stretch of footage, and keeps the reasons for those it cannot."""
 
-    def __init__(self, footage: Mapping[str, Footage], known: Known) -> None:
-        self.footage, self.known = footage, known
+    def __init__(
+        self,
+        footage: Mapping[str, Footage],
+        known: Known,
+        context: Mapping[str, Footage] | None = None,
+    ) -> None:
+        """`context` is longer footage to judge motion by, where `footage` is a mere moment of it."""
+        self.footage, self.known, self._context = footage, known, context or footage
         self.names = [name for name, view in footage.items() if (view.scale > 0).sum() >= FEWEST]
         self.reasons = {
             name: "it shows too little of anybody" if len(view.points) else "it shows nobody"
@@ -98,6 +104,6 @@ class Search:
             around = self.known.offset(second) - self.known.offset(first)
             reach = self.known.reach * sum(not self.known.timed(name) for name in link)
             self._proposals[link] = propose(
-                self.footage[first], self.footage[second], around, reach
+                self._context[first], self._context[second], around, reach
             )
         return self._proposals[link]

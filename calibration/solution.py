@@ -18,6 +18,7 @@ from calibration.placing import instants
 from calibration.reprojection import DRIFT, OFFSET, UNKNOWNS
 from calibration.rig import Clock, Rig
 from calibration.search import Search
+from calibration.steadying import Anchor
 
 BODIES = 500  # that a solution keeps and is fitted to: more add little but time
 SIGHTINGS = 3000  # bodies times cameras: a large rig needs fewer bodies
@@ -42,6 +43,7 @@ class Solution:
     deviations: np.ndarray  # (cameras, unknowns), as `reprojection` numbers them
     agreements: Mapping[str, Agreement] = field(default_factory=dict)  # when each was last fitted
     left_out: Mapping[str, str] = field(default_factory=dict)  # reasons; some may be in the rig
+    anchors: Mapping[str, Anchor] = field(default_factory=dict)  # of the cameras that move
 
     @property
     def working(self) -> Rig:

@@ -101,6 +101,7 @@ def _with_camera(
         solution.deviations[columns],
         {**solution.agreements, name: judge(rig, footage, name)},
         {n: why for n, why in solution.left_out.items() if n != name},
+        solution.anchors,
     )
 
 
@@ -111,7 +112,7 @@ def improved(solution: Solution, footage: Mapping[str, Footage], news: float) ->
     """
     solution = _joined(solution, footage)
     rig, known = _shown(solution.working, footage), solution.known
-    if len(rig.names) < 2 or not known.unknowns(solution.rig).any():
+    if len(rig.names) < 2 or solution.anchors or not known.unknowns(solution.rig).any():
         return solution
     count = int(BODIES * np.clip(news, LEAST_NEWS, 1))
     fresh, _ = sample(rig, footage, count)
@@ -128,7 +129,12 @@ def improved(solution: Solution, footage: Mapping[str, Footage], news: float) ->
         fit = fit.moved(Similarity.between(fit.bodies.xyz[both], bodies.xyz[both]))
     verdicts = survey(fit.rig.only(rig.names), footage, 3 * GLANCE)
     sound = {name: verdict for name, verdict in verdicts.items() if not verdict.doubt}
-    return replace(fit, agreements={**solution.agreements, **sound}, left_out=solution.left_out)
+    return replace(
+        fit,
+        agreements={**solution.agreements, **sound},
+        left_out=solution.left_out,
+        anchors=solution.anchors,
+    )
 
 
 def _joined(solution: Solution, footage: Mapping[str, Footage]) -> Solution:

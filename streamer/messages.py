@@ -1,7 +1,8 @@
 """What the nodes tell each other and their subscribers."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
 
@@ -22,6 +23,21 @@ class Keypoints:
     background: np.ndarray | None = None
 
 
+class Pinhole(Protocol):
+    """A camera in OpenCV's conventions: a world point X is at `rotation @ X + translation`."""
+
+    @property
+    def size(self) -> tuple[int, int]: ...
+    @property
+    def matrix(self) -> np.ndarray: ...
+    @property
+    def distortion(self) -> np.ndarray: ...
+    @property
+    def rotation(self) -> np.ndarray: ...
+    @property
+    def translation(self) -> np.ndarray: ...
+
+
 @dataclass(frozen=True, slots=True)
 class Poses:
     """Everyone's skeleton at one instant."""
@@ -34,6 +50,17 @@ class Poses:
     score: np.ndarray  # (people, joints), 0 to 1; 0 where bridged or unknown
     captured: float | None = None  # live only: when the newest frame used reached its camera node
     waited: float | None = None  # live only: seconds spent waiting for lagging feeds
+    # The cameras that gave the poses. They are published as a `Cameras` message of their own.
+    cameras: Mapping[str, Pinhole] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Cameras:
+    """Where the cameras are at one instant, in the world frame of the poses."""
+
+    time: float
+    epoch: int
+    cameras: Mapping[str, Pinhole]  # only those whose pose is known
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +76,7 @@ class CameraStatus:
     clock: Literal["reference", "given", "assumed", "estimated"] = "assumed"
     reprojection_px: float | None = None  # typical distance from a joint to its reprojection
     repairs: int = 0  # times that a person's arms or legs had left and right exchanged
+    moving: bool = False  # it pans, tilts or zooms, and is followed
     dropped: int = 0  # live only: frames passed over to keep up
 
 

@@ -1,12 +1,14 @@
 """One camera's recent frames, read at any time between them."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from calibration.compiled import kernel
 from calibration.footage import LEAP, SPRINT, Clip, apparent_scales, distance, pair_up
+from calibration.rig import Clock
+from calibration.steadying import mapped
 from calibration.triangulation import exchange
 from streamer.messages import Keypoints
 
@@ -17,9 +19,24 @@ GAP = 0.25  # seconds between frames beyond which nothing is interpolated
 def clip(frames: Sequence[Keypoints]) -> Clip:
     """Pack one or more frames for calibration."""
     times, points = np.array([frame.time for frame in frames]), [frame.points for frame in frames]
+    backgrounds = [frame.background for frame in frames]
+    measured = any(background is not None for background in backgrounds)
     return Clip(
-        frames[-1].size, times, np.array([*map(len, points)]), np.concatenate(points, dtype="f4")
+        frames[-1].size,
+        times,
+        np.array([*map(len, points)]),
+        np.concatenate(points, dtype="f4"),
+        np.array([frame.shot for frame in frames]),
+        np.array([np.eye(3) if b is None else b for b in backgrounds]) if measured else None,
     )
+
+
+def unpacked(name: str, packed: Clip) -> "Feed":
+    """A feed of a clip's frames."""
+    feed = Feed()
+    for n, points in enumerate(np.split(packed.points, np.cumsum(packed.counts)[:-1])):
+        feed.add(Keypoints(name, float(packed.times[n]), packed.size, points))
+    return feed
 
 
 class Feed:
@@ -47,10 +64,52 @@ class Feed:
             return None
         before, after = frames[0], frames[1]
         gap = after.time - before.time
-        if time < before.time or gap > GAP or before.size != after.size:
+        if (
+            time < before.time
+            or gap > GAP
+            or (before.size, before.shot) != (after.size, after.shot)
+        ):
             return None
-        points = _between(before.points, after.points, (time - before.time) / gap, gap)
-        return Keypoints(after.camera, time, after.size, points, after.captured)
+        share, near = (
+            (time - before.time) / gap,
+            min(before, after, key=lambda f: abs(f.time - time)),
+        )
+        first, second, background = before.points, after.points, near.background
+        if (
+            before.background is not None
+            and after.background is not None
+            and (before.background != after.background).any()
+        ):
+            background = (1 - share) * before.background + share * after.background
+            first, second = (_as_in(background, frame) for frame in (before, after))
+        points, runners_up = _between(first, second, share, gap), near.runners_up
+        if runners_up is not None:
+            runners_up = runners_up + (points - near.points) * np.float32([1, 1, 0])
+        return Keypoints(
+            after.camera,
+            time,
+            after.size,
+            points,
+            after.captured,
+            runners_up,
+            after.shot,
+            background,
+        )
+
+
+def sights_at(
+    feeds: Mapping[str, Feed], clocks: Mapping[str, Clock], time: float
+) -> dict[str, Keypoints]:
+    """What each camera that has a frame near a shared time shows then."""
+    return {n: sight for n, feed in feeds.items() if (sight := feed.at(clocks[n].own(time)))}
+
+
+def _as_in(background: np.ndarray, frame: Keypoints) -> np.ndarray:
+    """A frame's people, where its camera would show them if it pointed as at `background`."""
+    assert frame.background is not None
+    points = frame.points.copy()
+    points[..., :2] = mapped(np.linalg.solve(background, frame.background), points[..., :2])
+    return points
 
 
 @kernel

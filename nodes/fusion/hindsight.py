@@ -1,9 +1,10 @@
 """Tracks held back for a while, so that each instant is published knowing what came next."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from calibration.camera import Camera
 from calibration.compiled import kernel
 from calibration.smoothing import smooth
 from nodes.fusion.track import TRACK
@@ -20,9 +21,12 @@ class Hindsight:
     def __init__(self) -> None:
         self._times: list[float] = []
         self._tracks: list[bytes] = []  # each instant's; joining bytes is far quicker than records
+        self._cameras: list[Mapping[str, Camera] | None] = []
         self._released = 0  # instants at the front that are only there as the margin
 
-    def add(self, time: float, tracker: Tracker) -> Iterator[Poses]:
+    def add(
+        self, time: float, tracker: Tracker, cameras: Mapping[str, Camera] | None = None
+    ) -> Iterator[Poses]:
         """Take the tracker's state at `time`, and yield the instants that are now final."""
         for turn in tracker.turns:
             for n in range(max(len(self._tracks) - turn.instants + 1, 0), len(self._tracks)):
@@ -31,6 +35,7 @@ class Hindsight:
                     exchange_sides(tracks[row], turn.state)
                 self._tracks[n] = tracks.tobytes()
         self._times.append(time)
+        self._cameras.append(cameras)
         self._tracks.append(tracker.tracks.tobytes())
         if time - self._times[self._released] > BATCH + MARGIN:
             yield from self.release(time - MARGIN)
@@ -50,9 +55,17 @@ class Hindsight:
         )
         for n in range(self._released, end):
             rows = slice(starts[n], starts[n + 1])
-            yield Poses(self._times[n], 0, "world", ids[rows], xyz[rows], score[rows])
+            yield Poses(
+                self._times[n],
+                0,
+                "world",
+                ids[rows],
+                xyz[rows],
+                score[rows],
+                cameras=self._cameras[n],
+            )
         keep = int(np.searchsorted(times, until - MARGIN))
-        del self._times[:keep], self._tracks[:keep]
+        del self._times[:keep], self._tracks[:keep], self._cameras[:keep]
         self._released = end - keep
 
 

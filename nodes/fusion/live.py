@@ -13,7 +13,8 @@ from calibration.rig import Clock
 from nodes.fusion import report
 from nodes.fusion.calibrator import Calibrator
 from nodes.fusion.given import Given
-from nodes.fusion.stage import Body, World, about_hips
+from nodes.fusion.body import Body, about_hips
+from nodes.fusion.world import Mounts, World
 from nodes.fusion.timeline import Instant, Timeline
 from nodes.fusion.tracker import CONFIRMED, Tracker
 from nodes.fusion.warmup import warm_up
@@ -24,6 +25,8 @@ MAX_WAIT = 5.0  # seconds: as far as clocks are searched. Only a feed that lags 
 ALONE = 0.5  # seconds for which one view may carry a person
 HIDDEN = 0.2  # seconds for which a person whom no view shows is carried on
 UNSEEN = 0.5  # seconds for which a joint that no view shows is carried on
+ADRIFT = 5.0  # seconds without anybody in two moving views, after which the rig is solved afresh
+LOST = "it has been cut away from, or its aim is lost"
 _JOINTS = len(JOINTS)
 
 
@@ -44,19 +47,25 @@ class Fusion:
         _published(Tracker().tracks)
         self._given, self._timeline = given, Timeline(list(cameras), max_wait)
         self._calibrator = Calibrator(executor)
-        self._world, self._body = World(), Body()
+        self._world, self._mounts, self._body = World(), Mounts(), Body()
+        self._aimed = -np.inf  # when two cameras last had a known aim
         self._worlds, self._epoch, self._restarts = 0, 0, 0
         self._now = -np.inf
 
     @property
     def cameras(self) -> dict[str, Camera]:
         solution = self._calibrator.solution
-        return dict(solution.rig.cameras) if solution else {}
+        return {**solution.rig.cameras, **self._mounts.cameras} if solution else {}
 
     def status(self) -> Status:
         counts = {name: stream.count for name, stream in self._timeline.streams.items()}
         if solution := self._calibrator.solution:
-            return report.with_rig(counts, solution, self._world.totals())
+            lost = {n: LOST for n in self._mounts.moving if n not in self._mounts.cameras}
+            left_out = {
+                n: why for n, why in solution.left_out.items() if n not in self._mounts.moving
+            }
+            solution = replace(solution, left_out=left_out | lost)
+            return report.with_rig(counts, solution, self._world.totals(), self._mounts.moving)
         return report.without_rig(counts, self._calibrator.reasons, self._believed)
 
     def push(self, keypoints: Keypoints) -> list[Poses]:
@@ -105,22 +114,34 @@ class Fusion:
         if solution is None:
             self._timeline.clocks = clocks
             return
-        if self._worlds != self._calibrator.worlds:
-            self._world, self._worlds, self._epoch = (
-                World(),
-                self._calibrator.worlds,
-                self._epoch + 1,
-            )
         self._timeline.clocks = {
             known.first: clocks.get(known.first, Clock()),
             **solution.rig.clocks,
         }
-        self._world.use(solution.working.cameras)
+        fresh = self._worlds != self._calibrator.worlds
+        if fresh:
+            self._world, self._mounts, self._aimed = World(), Mounts(), self._now
+            self._worlds, self._epoch = self._calibrator.worlds, self._epoch + 1
+        self._mounts.use(
+            solution.rig.cameras, solution.left_out, solution.anchors, not known.cameras
+        )
+        blind = [
+            solution.rig.clocks[n].shared(a.time)
+            for n, a in solution.anchors.items()
+            if a.background is None
+        ]
+        if fresh and blind:  # catch up with what such cameras did while they were being solved
+            for time, sights in self._timeline.replay(min(blind)):
+                self._mounts.step(self._world, time, sights)
 
     def _fuse(self, instant: Instant) -> Poses:
         if self._calibrator.solution:
-            self._world.step(instant.time, instant.sights)
-            return self._poses(instant, self._world.tracker)
+            self._mounts.step(self._world, instant.time, instant.sights)
+            if not self._mounts.steering or (self._world.tracker.tracks["views"] >= 2).any():
+                self._aimed = self._now
+            self._calibrator.adrift = self._now - self._aimed > ADRIFT
+            return replace(self._poses(instant, self._world.tracker), cameras=self._mounts.cameras)
+        self._body.observe(instant.time, instant.sights)
         self._body.step(instant.time, instant.sights)
         self._epoch += self._body.restarts - self._restarts
         self._restarts = self._body.restarts

@@ -1,6 +1,6 @@
 """The state of the rig, in words and figures."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -51,9 +51,15 @@ def without_rig(counts: Mapping[str, Count], reasons: Mapping[str, str], body: b
 
 
 def with_rig(
-    counts: Mapping[str, Count], solution: Solution, totals: Mapping[str, np.ndarray]
+    counts: Mapping[str, Count],
+    solution: Solution,
+    totals: Mapping[str, np.ndarray],
+    moving: Collection[str],
 ) -> Status:
-    cameras = {name: _camera(name, count, solution, totals) for name, count in counts.items()}
+    cameras = {
+        name: replace(_camera(name, count, solution, totals), moving=name in moving)
+        for name, count in counts.items()
+    }
     trust, reasons = _trust(solution)
     reasons += [f"{name} is left out: {why}." for name, why in solution.left_out.items()]
     if len(solution.working.names) < 2:
@@ -108,6 +114,8 @@ def _trust(solution: Solution) -> tuple[Literal["rough", "good", "given"], list[
         f"The cameras' directions are known to about {np.degrees(turn):.1f}°.",
         f"Their focal lengths and distances are known to about {100 * focal:.0f}%.",
     ]
+    if solution.anchors and not solution.deviations[:, FOCAL].any():
+        reasons[1:] = ["The cameras move, and are followed by the people alone."]
     if len(solution.working.names) == 2:
         reasons.append("Two cameras cannot check each other's depth.")
     if not solution.timed:

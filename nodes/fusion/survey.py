@@ -7,12 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from calibration.camera import Camera
-from calibration.footage import Footage
+from calibration.footage import Clip, Footage
 from calibration.known import Known
 from calibration.rig import Clock, Rig
-from calibration.solution import Solution, Unsolved, solve
+from calibration.solution import Solution, Unsolved
+from calibration.steadying import Anchor
 from calibration.upkeep import change_time, improved, righting, watched
-from nodes.fusion.backoff import Backoff
+from nodes.fusion.backoff import Backoff, Cuts
+from nodes.fusion.blind import calibrate, fixed_footage
 from nodes.fusion.feed import clip
 from streamer.messages import Keypoints
 
@@ -30,6 +32,8 @@ class Era:
 
     start: float
     rig: Rig
+    absent: set[str]  # cameras that do not agree with the others then
+    anchors: Mapping[str, Anchor]  # of those that move
 
 
 class Reel:
@@ -44,13 +48,13 @@ class Reel:
         self._fill(name, time, time - 2 * STRETCH)
         return next((frame.time for frame in self._frames[name] if frame.time >= time), np.inf)
 
-    def footage(self, spans: Mapping[str, tuple[float, float]]) -> dict[str, Footage]:
+    def clips(self, spans: Mapping[str, tuple[float, float]]) -> dict[str, Clip]:
         """Each view between two of its own times, which may go back by up to `STRETCH`."""
         found = {}
         for name, (start, end) in spans.items():
             self._fill(name, end, start - 2 * STRETCH)
             if frames := [frame for frame in self._frames[name] if start <= frame.time <= end]:
-                found[name] = Footage.from_clip(clip(frames))
+                found[name] = clip(frames)
         return found
 
     def _fill(self, name: str, end: float, start: float) -> None:
@@ -75,10 +79,10 @@ def first_solution(views: Views, known: Known) -> Solution:
     start, untimed = reel.next_time(known.first, -np.inf), None
     while np.isfinite(start):
         time = start + known.offset(known.first)
-        footage = reel.footage(_spans(views, known, {}, time, time + STRETCH))
-        people = sorted([0, 0, *(len(view.points) for view in footage.values())])[-2:]
+        clips = reel.clips(_spans(views, known, {}, time, time + STRETCH))
+        people = sorted([0, 0, *(len(view.points) for view in clips.values())])[-2:]
         try:
-            if (solution := solve(footage, known)).timed:
+            if (solution := calibrate(clips, known, newest=False)).timed:
                 return solution
             untimed = untimed or solution
         except Unsolved as failure:
@@ -111,7 +115,7 @@ class Walk:
         self._names, self._reel = list(views), Reel(views)
         self._absences: list[tuple[float, set[str]]] = [(-np.inf, set())]  # from when, and who
         self._past: list[tuple[float, str, Camera, Clock]] = []  # until when a camera was other
-        self._mending = Backoff(WINDOW)
+        self._mending, self._cuts = Backoff(WINDOW), Cuts()
         origin = time = self._next(-np.inf)
         fitted = origin + STRETCH
         while np.isfinite(time):
@@ -134,22 +138,26 @@ class Walk:
                 if start < until:
                     rig = rig.with_camera(name, camera.moved(self._change), clock)
             absent = absences[max(time for time in absences if time <= start)]
-            eras.append(Era(start, rig.only(name for name in rig.names if name not in absent)))
+            eras.append(Era(start, rig, absent, self.solution.anchors))
         return eras
 
     def _next(self, time: float) -> float:
-        known = self.solution.known
-        return self._reel.next_time(known.first, time - known.offset(known.first)) + known.offset(
-            known.first
-        )
+        first = self.solution.known.first
+        offset = self.solution.known.offset(first)
+        return self._reel.next_time(first, time - offset) + offset
 
     def _footage(self, start: float, end: float) -> dict[str, Footage]:
         clocks = self.solution.working.clocks
-        return self._reel.footage(_spans(self._names, self.solution.known, clocks, start, end))
+        clips = self._reel.clips(_spans(self._names, self.solution.known, clocks, start, end))
+        self._cuts.note(end, clips)
+        return fixed_footage(clips, self.solution.anchors)
 
     def _watch(self, start: float, end: float) -> None:
         old = self.solution.rig
-        self.solution = watched(self.solution, self._footage(start, end), self._mending.due(end))
+        footage = self._footage(start, end)
+        self.solution = watched(
+            self.solution, footage, self._mending.due(end) and self._cuts.over(end)
+        )
         new = self.solution.rig
         absent = {name for name in new.names if name in self.solution.left_out}
         self._mending.note(end, failed=bool(absent))

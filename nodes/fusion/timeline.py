@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from calibration.footage import Clip
 from calibration.rig import Clock
-from nodes.fusion.feed import Feed, clip
+from nodes.fusion.feed import Feed, clip, sights_at
 from nodes.fusion.report import Count
 from streamer.messages import Keypoints
 
@@ -90,8 +90,9 @@ class Timeline:
             self._waiting.popleft()
             if time > self._last + 1e-4:
                 self._last = time
-                views = ((n, self.streams[n].feed.at(c.own(time))) for n, c in self.clocks.items())
-                sights = {n: sight for n, sight in views if sight}
+                sights = sights_at(
+                    {n: self.streams[n].feed for n in self.clocks}, self.clocks, time
+                )
                 captured = max(
                     (sight.captured or arrived for sight in sights.values()), default=arrived
                 )
@@ -103,6 +104,16 @@ class Timeline:
         if stream.feed.reaches(own) or stream.away(now):
             return False
         return max(stream.arrived + own - stream.past[-1].time, now) <= arrived + self._max_wait
+
+    def replay(self, start: float) -> Iterator[tuple[float, dict[str, Keypoints]]]:
+        """The instants from a shared time up to the last one given, as the clocks now have them."""
+        feeds = {name: Feed() for name in self.clocks}
+        for name, feed in feeds.items():
+            feed.frames.extend(self.streams[name].past)
+        first = next(name for name, feed in feeds.items() if feed.frames)
+        for time in [self.clocks[first].shared(frame.time) for frame in feeds[first].frames]:
+            if start - 1e-4 <= time <= self._last:
+                yield time, sights_at(feeds, self.clocks, time)
 
     def arrival_offsets(self, first: str) -> dict[str, float]:
         """Each camera's offset from the first, if all frames took equally long to arrive."""

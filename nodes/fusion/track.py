@@ -73,6 +73,37 @@ def predict(track: np.void, dt: float) -> None:
 
 
 @kernel
+def reconsider(
+    track: np.void,
+    rays: np.ndarray,
+    runners_up: np.ndarray,
+    centres: np.ndarray,
+    members: np.ndarray,
+    states: np.ndarray,
+) -> None:
+    """Put a joint's runner-up in `rays` wherever the other views and the past agree more with it."""
+    pose, seen = np.empty((_JOINTS, 4)), _exchanged(rays, members, states)
+    triangulate(seen, centres, track["pose"], track["noise"], pose, track["evidence"])
+    for c in np.flatnonzero(members >= 0):
+        first, second = rays[members[c]], runners_up[members[c]]
+        for j, i in enumerate(EXCHANGES[states[c]]):
+            if second[i, 3] > 0 and miss(pose, j, second, i, centres[c]) < miss(
+                pose, j, first, i, centres[c]
+            ):
+                for k in range(4):
+                    first[i, k] = second[i, k]
+
+
+@kernel
+def _exchanged(rays: np.ndarray, members: np.ndarray, states: np.ndarray) -> np.ndarray:
+    """One person's (cameras, joints, 4) rays, with the sides put right."""
+    seen = np.zeros((len(members), _JOINTS, 4))
+    for c in np.flatnonzero(members >= 0):
+        exchange(rays[members[c]], states[c], seen[c])
+    return seen
+
+
+@kernel
 def correct(
     track: np.void,
     dt: float,
@@ -88,9 +119,7 @@ def correct(
     view's exchange of sides and its distance from the pose.
     """
     predicted, pose = track["pose"].copy(), np.empty((_JOINTS, 4))
-    seen = np.zeros((len(centres), _JOINTS, 4))
-    for c in np.flatnonzero(members >= 0):
-        exchange(rays[members[c]], states[c], seen[c])
+    seen = _exchanged(rays, members, states)
     shifted = _shifted(predicted, seen, centres)
     for _ in range(len(centres) + 2):
         triangulate(seen, centres, shifted, track["noise"], pose, track["evidence"])

@@ -1,5 +1,6 @@
 """Everyone in 3D, from one instant to the next."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,8 @@ from calibration.compiled import kernel
 from calibration.footage import pair_up
 from calibration.grouping import SUPPORT, group
 from calibration.triangulation import FAR, misfit
-from nodes.fusion.track import TRACK, TRUNK, born, correct, move_to, predict
+from nodes.fusion.track import TRACK, TRUNK, born, correct, move_to, predict, reconsider
+from streamer.skeleton import JOINTS
 
 CONFIRMED = 4  # instants with two views, before a person is believed
 REACH = 0.22  # metres from its prediction at which a track claims a detection...
@@ -20,6 +22,7 @@ PATIENCE = 2.0  # seconds for which a person who is lost keeps their id
 WANDER = 0.5, 1.5  # metres, and metres per second, that such a person may be from their prediction
 SAME = 0.17  # metres: two tracks this close are one person
 CONVICTION = 12.0  # votes: the most belief in a track's sides, and so what it takes to turn them
+NO_RAYS = np.zeros((0, len(JOINTS), 4))
 
 
 class Turn(NamedTuple):
@@ -30,34 +33,45 @@ class Turn(NamedTuple):
     instants: int  # for how long, before this one
 
 
+class Sight(NamedTuple):
+    """All views of one instant."""
+
+    rays: np.ndarray  # (detections, joints, 4), sorted by camera
+    runners_up: np.ndarray  # the same for joints' second places; may be empty
+    camera: np.ndarray  # (detections,)
+    centres: np.ndarray  # (cameras, 3)
+
+
 class Tracker:
     def __init__(self) -> None:
         self.tracks = np.zeros(0, TRACK)
         self.turns: list[Turn] = []  # at the last step
+        # (tracks, cameras) before new people are looked for: detections or -1, and their exchanges
+        self.members = self.states = np.zeros((0, 0), int)
         self._time, self._ids = -np.inf, 0
 
     def step(
         self,
         time: float,
-        rays: np.ndarray,
-        camera: np.ndarray,
-        centres: np.ndarray,
+        sight: Sight,
         tally: np.ndarray,
+        between: Callable[[], None] | None = None,
     ) -> None:
-        """Move on to `time`, given `rays` (detections, joints, 4) that are sorted by `camera`.
+        """Move on to `time`. `between` is called when the known people have been fitted.
 
         Each camera's row of `tally` gains its people, their errors in radians, and its repairs.
         """
         dt, self._time = min(time - self._time, 2 * PATIENCE), time
-        owner, loose = _advance(self.tracks, dt, rays, camera, centres, tally)
+        rays, _, camera, centres = sight
+        self.members, self.states, owner, loose = _advance(self.tracks, dt, *sight, tally)
+        if between:
+            between()
         if len(loose):
             self._discover(rays[loose], camera[loose], owner[loose], centres)
         kept, doubted = _review(self.tracks)
-        self.turns = (
-            [self._turn(self.tracks[n], part) for n, part in np.argwhere(doubted)]
-            if doubted.any()
-            else []
-        )
+        self.turns = [
+            self._turn(self.tracks[n], part) for n, part in zip(*doubted.nonzero(), strict=True)
+        ]
         if not kept.all():
             self.tracks = self.tracks[kept]
 
@@ -70,10 +84,8 @@ class Tracker:
         ):
             n = returning(self.tracks, pose, owner[members[members >= 0]])
             if n < 0:
-                self.tracks, self._ids = (
-                    np.concatenate([self.tracks, born(self._ids, pose)]),
-                    self._ids + 1,
-                )
+                self.tracks = np.concatenate([self.tracks, born(self._ids, pose)])
+                self._ids += 1
             else:
                 move_to(self.tracks[n], pose)
             correct(self.tracks[n], 0.0, rays, centres, members, states, errors)
@@ -96,20 +108,23 @@ def _advance(
     tracks: np.ndarray,
     dt: float,
     rays: np.ndarray,
+    runners_up: np.ndarray,
     camera: np.ndarray,
     centres: np.ndarray,
     tally: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Move every track on. Return each detection's track or -1, and those to look for people in."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Move every track on.
+
+    Return `members` and `states`, each detection's track or -1, and those to look for people in.
+    """
     for track in tracks:
         predict(track, dt)
     members, states = _assign(tracks, dt, rays, camera, centres)
-    owner, loose, errors = (
-        np.full(len(rays), -1),
-        np.ones(len(rays), np.bool_),
-        np.zeros(len(centres)),
-    )
+    owner, loose = np.full(len(rays), -1), np.ones(len(rays), np.bool_)
+    errors = np.zeros(len(centres))
     for n, track in enumerate(tracks):
+        if len(runners_up):
+            reconsider(track, rays, runners_up, centres, members[n], states[n])
         correct(track, dt, rays, centres, members[n], states[n], errors)
         for c in np.flatnonzero(members[n] >= 0):
             owner[members[n, c]], loose[members[n, c]] = n, track["views"] < 2
@@ -119,7 +134,12 @@ def _advance(
                 tally[c, 1] += errors[c] / distance
                 tally[c, 2] += (states[n, c] & 1) + (states[n, c] >> 1)
     left = np.flatnonzero(loose)
-    return owner, left if len(left) and camera[left[0]] != camera[left[-1]] else left[:0]
+    return (
+        members,
+        states,
+        owner,
+        left if len(left) and camera[left[0]] != camera[left[-1]] else left[:0],
+    )
 
 
 @kernel
