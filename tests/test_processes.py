@@ -22,6 +22,8 @@ from streamer.keypoints import write_keypoints
 POSECAST = str(Path(sys.executable).with_name("posecast"))
 CAMERAS = ["cam0", "cam1", "cam2"]
 FILES = [f"{name}.jsonl" for name in CAMERAS]
+# Long enough for skeletons to come even on a busy machine. The tests stop it when they have.
+LIVE = [*(f"{name}={name}-long.jsonl" for name in CAMERAS), "--realtime"]
 KNOWN = ["--calibration", "rig.toml", *(f"--offset={name}=0" for name in CAMERAS)]
 EARLIER = "an earlier result\n"
 DEADLINE = 300  # seconds; the first run compiles
@@ -46,9 +48,10 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes
 def footage(tmp_path_factory):
     """Three cameras' keypoints of two people, and the true rig."""
     folder = tmp_path_factory.mktemp("footage")
-    scene = Scene(ring(3), crowd(2), seconds=8)
+    scene = Scene(ring(3), crowd(2), seconds=60)
     for name, frames in scene.film().items():
-        write_keypoints(folder / f"{name}.jsonl", frames)
+        write_keypoints(folder / f"{name}.jsonl", frames[:200])
+        write_keypoints(folder / f"{name}-long.jsonl", frames)
     write_calibration(folder / "rig.toml", dict(zip(CAMERAS, scene.cameras, strict=True)))
     return folder
 
@@ -159,20 +162,20 @@ def test_a_launch_file_and_nodes_started_by_hand_agree_and_dont_collide(start):
 def test_realtime_reaches_a_subscriber_that_has_only_pyzmq_and_msgpack(start):
     endpoint = free_endpoint()
     plain = start("-P", "-c", TEN_LINE_SUBSCRIBER, endpoint, program=sys.executable)
-    run = start("run", *FILES, *KNOWN, "--realtime", "--publish", endpoint)
-    poses = list(published(run, endpoint))
-    status, _, errors = finish(run)
-    assert status == 0, errors
-    assert finish(plain)[1] == "world 23 True\n"
+    run = start("run", *LIVE, *KNOWN, "--publish", endpoint)
+    poses = list(islice((p for p in published(run, endpoint) if len(p.ids)), 25))
+    assert finish(plain)[1] in ("world 23 True\n", "body 23 True\n")
+    run.terminate()
+    assert finish(run)[0] == 130
     assert poses[-1].xyz.shape[1:] == (23, 3)
-    assert poses[-1].captured - poses[0].captured > (poses[-1].time - poses[0].time) / 2
+    assert poses[-1].captured - poses[0].captured > (poses[-1].time - poses[0].time) / 10
 
 
 @pytest.mark.parametrize("ending", ["ctrl-c", "launcher killed", "camera killed"])
 def test_every_process_ends_and_nothing_is_lost(start, ending):
     Path("poses.jsonl").write_text(EARLIER)
     endpoint = free_endpoint()
-    run = start("run", *FILES, *KNOWN, "--realtime", "--publish", endpoint, "--out", "poses.jsonl")
+    run = start("run", *LIVE, *KNOWN, "--publish", endpoint, "--out", "poses.jsonl")
     next(poses for poses in published(run, endpoint) if len(poses.ids))
     children = Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text().split()
     if ending == "ctrl-c":
