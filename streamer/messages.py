@@ -16,7 +16,7 @@ class Keypoints:
     size: tuple[int, int]  # width and height of the upright picture
     points: np.ndarray  # (people, joints, 3) float32: x and y in pixels, score; zeros if missing
     captured: float | None = None  # live only: Unix time on fusion's clock
-    # (people, joints, 3), like `points`: a close second place for a joint; zeros where there is none
+    # (people, joints, 3), like `points`: a close second place for a joint; zeros if there is none
     runners_up: np.ndarray | None = None
     shot: int = 0  # changes at every cut, and wherever the background's motion is lost
     # (3, 3), of determinant 1: takes a background pixel to where it was in the shot's first frame
