@@ -7,13 +7,15 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from nodes.options import Options
-from streamer.messages import Poses, Status
+from streamer.messages import Cameras, Poses, Status
 from streamer.recording import Recorder
 from streamer.sockets import Publisher
 from streamer.wire import Message, to_map
 
 if TYPE_CHECKING:
     from calibration.camera import Camera
+
+REPEAT = 1.0  # seconds between `cameras` messages that say the same, for subscribers who come late
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +38,7 @@ class Outlet:
         """`stack` closes what this opens."""
         self.outcome = Outcome()
         self._rig_file = options.save_calibration
+        self._cameras: Cameras | None = None  # as last sent
         self._publisher = None
         if options.publish:
             self._publisher = stack.enter_context(closing(Publisher(options.publish)))
@@ -57,6 +60,15 @@ class Outlet:
                 self.outcome.instants += 1
                 self.outcome.with_people += len(message.ids) > 0
                 self.outcome.people += len(message.ids)
+                self._send_cameras(message)
+
+    def _send_cameras(self, poses: Poses) -> None:
+        """After the poses of every instant at which a camera changed, and now and then besides."""
+        last = self._cameras
+        fresh = last and last.cameras is poses.cameras and 0 <= poses.time - last.time < REPEAT
+        if poses.cameras is not None and not fresh:
+            self._cameras = Cameras(poses.time, poses.epoch, poses.cameras)
+            self.send(self._cameras)
 
     def finish(self, status: Status, cameras: Mapping[str, "Camera"]) -> None:
         from calibration.files import write_calibration

@@ -2,12 +2,13 @@
 
 from streamer.client import subscribe, subscribe_all
 from streamer.errors import PosecastError
-from streamer.messages import Poses, Status
+from streamer.messages import Cameras, Poses, Status
 from streamer.recording import read_recording
 from streamer.skeleton import JOINTS
 
 __all__ = [
     "JOINTS",
+    "Cameras",
     "PosecastError",
     "Poses",
     "Status",

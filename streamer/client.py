@@ -27,7 +27,7 @@ def subscribe(endpoint: str, timeout: float | None = None) -> Iterator[Poses]:
 
 
 def subscribe_all(endpoint: str, timeout: float | None = None) -> Iterator[Message]:
-    """As `subscribe`, with the `Status` messages too."""
+    """As `subscribe`, with the `Cameras` and `Status` messages too."""
     socket = open_socket(zmq.SUB, endpoint, bind=False, subscribe=b"")
     pending: deque[Message] = deque()
     try:

@@ -38,7 +38,7 @@ class Recorder:
 
 
 def read_recording(path: Path | str) -> Iterator[Message]:
-    """The `Poses` and `Status` messages of a recording, up to its last whole line."""
+    """The messages of a recording, up to its last whole line."""
     for number, line in read_lines(Path(path)):
         try:
             message = from_map(msgspec.json.decode(line))

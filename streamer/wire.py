@@ -1,19 +1,20 @@
 """Published messages as maps of plain types, the same on a socket and in a recording."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 
-from streamer.limits import MAX_CAMERAS, MAX_PEOPLE, Count, Seconds
-from streamer.messages import Poses, Status
+from streamer.limits import MAX_CAMERAS, MAX_PEOPLE, Count, Name, Seconds, Side
+from streamer.messages import Cameras, Pinhole, Poses, Status
 from streamer.skeleton import JOINTS
 
 VERSION = 1
-TOPICS = ("poses", "status")
+TOPICS = ("poses", "cameras", "status")
 METRE_DECIMALS, SCORE_DECIMALS, SECOND_DECIMALS = 4, 3, 6
+CAMERA_DECIMALS = 8  # a rotation's last digit is a thousandth of a pixel through the longest lens
 
-Message = Poses | Status
+Message = Poses | Cameras | Status
 
 _EACH_JOINT = msgspec.Meta(min_length=len(JOINTS), max_length=len(JOINTS))
 _UNKNOWN = (np.nan, np.nan, np.nan)
@@ -34,6 +35,31 @@ class _Poses(msgspec.Struct):
     waited: Seconds | None = None
 
 
+_Row = tuple[float, float, float]
+
+
+class _Camera(msgspec.Struct):
+    size: tuple[Side, Side]
+    matrix: tuple[_Row, _Row, _Row]
+    distortion: tuple[float, float, float, float, float]
+    rotation: tuple[_Row, _Row, _Row]
+    translation: _Row
+
+
+class _Cameras(msgspec.Struct):
+    time: Seconds
+    epoch: Count
+    cameras: Annotated[dict[Name, _Camera], msgspec.Meta(max_length=MAX_CAMERAS)]
+
+
+class _Received(NamedTuple):
+    size: tuple[int, int]
+    matrix: np.ndarray
+    distortion: np.ndarray
+    rotation: np.ndarray
+    translation: np.ndarray
+
+
 class _Header(msgspec.Struct):
     topic: str
     version: int
@@ -44,12 +70,18 @@ def to_map(message: Message) -> dict[str, Any]:
     if isinstance(message, Status):
         fields = msgspec.to_builtins(message, enc_hook=lambda scalar: scalar.item())
         return {"topic": "status", "version": VERSION, **fields}
-    live = {"captured": message.captured, "waited": message.waited}
-    return {
-        "topic": "poses",
+    stamp = {
         "version": VERSION,
         "time": round(float(message.time), SECOND_DECIMALS),
         "epoch": int(message.epoch),
+    }
+    if isinstance(message, Cameras):
+        cameras = {name: _camera(camera) for name, camera in message.cameras.items()}
+        return {"topic": "cameras", **stamp, "cameras": cameras}
+    live = {"captured": message.captured, "waited": message.waited}
+    return {
+        "topic": "poses",
+        **stamp,
         **{key: float(value) for key, value in live.items() if value is not None},
         "frame": message.frame,
         "people": _people(message),
@@ -68,10 +100,25 @@ def from_map(fields: object) -> Message | None:
         raise ValueError(f"version {header.version} needs a newer posecast")
     if header.topic == "poses":
         return _poses(msgspec.convert(fields, _Poses))
+    if header.topic == "cameras":
+        return _cameras(msgspec.convert(fields, _Cameras))
     status = msgspec.convert(fields, Status)
     if len(status.cameras) > MAX_CAMERAS:
         raise ValueError(f"{len(status.cameras)} cameras; the limit is {MAX_CAMERAS}")
     return status
+
+
+def _camera(camera: Pinhole) -> dict[str, Any]:
+    arrays = {key: getattr(camera, key).round(CAMERA_DECIMALS) for key in _Received._fields[1:]}
+    return {"size": [*map(int, camera.size)], **{key: a.tolist() for key, a in arrays.items()}}
+
+
+def _cameras(wire: _Cameras) -> Cameras:
+    cameras = {
+        name: _Received(camera.size, *map(np.array, msgspec.structs.astuple(camera)[1:]))
+        for name, camera in wire.cameras.items()
+    }
+    return Cameras(wire.time, wire.epoch, cameras)
 
 
 def _people(poses: Poses) -> list[dict[str, Any]]:
