@@ -67,7 +67,7 @@ class Outlet:
         last = self._cameras
         fresh = last and last.cameras is poses.cameras and 0 <= poses.time - last.time < REPEAT
         if poses.cameras is not None and not fresh:
-            self._cameras = Cameras(poses.time, poses.epoch, poses.cameras)
+            self._cameras = Cameras(poses.time, poses.epoch, poses.cameras, poses.stamps)
             self.send(self._cameras)
 
     def finish(self, status: Status, cameras: Mapping[str, "Camera"]) -> None:

@@ -2,7 +2,7 @@
 
 from streamer.client import subscribe, subscribe_all
 from streamer.errors import PosecastError
-from streamer.messages import Cameras, Poses, Status
+from streamer.messages import Cameras, Poses, Stamp, Status
 from streamer.recording import read_recording
 from streamer.skeleton import JOINTS
 
@@ -11,6 +11,7 @@ __all__ = [
     "Cameras",
     "PosecastError",
     "Poses",
+    "Stamp",
     "Status",
     "read_recording",
     "subscribe",

@@ -21,7 +21,7 @@ from streamer.layouts import (
     to_runners_up,
 )
 from streamer.limits import Count, Seconds, Side
-from streamer.messages import Keypoints
+from streamer.messages import Keypoints, Stamp
 from streamer.text import PARSE_ERRORS, blaming, read_lines
 
 VERSION = 1
@@ -37,6 +37,7 @@ class _Line(msgspec.Struct, kw_only=True):
     people: list[Person]
     shot: Count | UnsetType = UNSET
     background: Matrix | UnsetType | None = UNSET
+    stamp: Stamp | UnsetType | None = UNSET
 
 
 # Not strict, so that a size of 1920.0 or a quoted number is read as meant.
@@ -74,6 +75,7 @@ def _line(frame: Keypoints) -> _Line:
         people=people,
         shot=int(frame.shot) or UNSET,
         background=from_background(frame.background) or UNSET,
+        stamp=frame.stamp or UNSET,
     )
 
 
@@ -117,6 +119,7 @@ def _frame(line: _Line, points: np.ndarray, camera: str) -> Keypoints:
         runners_up=to_runners_up(line.people, line.layout),
         shot=line.shot or 0,
         background=to_background(line.background or None),
+        stamp=line.stamp or None,
     )
 
 

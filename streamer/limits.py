@@ -15,4 +15,5 @@ MAX_BYTES = 4 * 2**20  # one line, message or settings file; MAX_PEOPLE with han
 Side = Annotated[int, Meta(ge=1, le=MAX_SIDE)]
 Seconds = Annotated[float, Meta(ge=-MAX_SECONDS, le=MAX_SECONDS)]
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME, pattern=r"^[^\x00-\x1f\x7f]+\Z")]
+Timecode = Annotated[str, Meta(pattern=r"^[0-9]{2}:[0-9]{2}:[0-9]{2}[:;][0-9]{2,3}\Z")]
 Count = Annotated[int, Meta(ge=0, le=2**53)]

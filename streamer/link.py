@@ -8,7 +8,7 @@ import numpy as np
 
 from streamer.layouts import Matrix, from_background, to_background
 from streamer.limits import MAX_COORDINATE, MAX_PEOPLE, Count, Name, Seconds, Side
-from streamer.messages import Keypoints
+from streamer.messages import Keypoints, Stamp
 from streamer.skeleton import JOINTS
 
 VERSION = 1
@@ -57,6 +57,7 @@ class FrameHeader(msgspec.Struct, array_like=True):
     runners_up: bytes | None = None  # laid out like the frame's points
     shot: Count = 0
     background: Matrix | None = None
+    stamp: Stamp | None = None
 
     @classmethod
     def of(cls, frame: Keypoints) -> Self:
@@ -69,6 +70,7 @@ class FrameHeader(msgspec.Struct, array_like=True):
             second.astype(POINT).tobytes() if second is not None and second.any() else None,
             int(frame.shot),
             from_background(frame.background),
+            frame.stamp,
         )
 
     def __post_init__(self) -> None:
@@ -95,7 +97,7 @@ class Batch(_Tagged):
             own = points[start : start + frame.people].copy()  # writable, and frees the batch
             start += frame.people
             second = _array(frame.runners_up).copy() if frame.runners_up else None
-            scene = frame.shot, to_background(frame.background)
+            scene = frame.shot, to_background(frame.background), frame.stamp
             yield Keypoints(camera, frame.time, frame.size, own, frame.captured, second, *scene)
 
     def __post_init__(self) -> None:

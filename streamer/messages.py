@@ -6,6 +6,16 @@ from typing import Literal, Protocol
 
 import numpy as np
 
+from streamer.limits import Seconds, Timecode
+
+
+@dataclass(frozen=True, slots=True)
+class Stamp:
+    """What a source itself calls one of its frames, for locking graphics to it."""
+
+    timestamp: Seconds  # as the source has it: any origin, and it may jump or wrap
+    timecode: Timecode | None = None  # HH:MM:SS:FF, with ; before the frames if some are dropped
+
 
 @dataclass(frozen=True, slots=True)
 class Keypoints:
@@ -21,6 +31,7 @@ class Keypoints:
     shot: int = 0  # changes at every cut, and wherever the background's motion is lost
     # (3, 3), of determinant 1: takes a background pixel to where it was in the shot's first frame
     background: np.ndarray | None = None
+    stamp: Stamp | None = None
 
 
 class Pinhole(Protocol):
@@ -52,6 +63,7 @@ class Poses:
     waited: float | None = None  # live only: seconds spent waiting for lagging feeds
     # The cameras that gave the poses. They are published as a `Cameras` message of their own.
     cameras: Mapping[str, Pinhole] | None = None
+    stamps: Mapping[str, Stamp] | None = None  # of each view's frame that is nearest in time
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +73,7 @@ class Cameras:
     time: float
     epoch: int
     cameras: Mapping[str, Pinhole]  # only those whose pose is known
+    stamps: Mapping[str, Stamp] | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from streamer.limits import MAX_CAMERAS, MAX_PEOPLE, Count, Name, Seconds, Side
-from streamer.messages import Cameras, Pinhole, Poses, Status
+from streamer.messages import Cameras, Pinhole, Poses, Stamp, Status
 from streamer.skeleton import JOINTS
 
 VERSION = 1
@@ -18,6 +18,7 @@ Message = Poses | Cameras | Status
 
 _EACH_JOINT = msgspec.Meta(min_length=len(JOINTS), max_length=len(JOINTS))
 _UNKNOWN = (np.nan, np.nan, np.nan)
+_Stamps = Annotated[dict[Name, Stamp], msgspec.Meta(max_length=MAX_CAMERAS)]
 
 
 class _Person(msgspec.Struct):
@@ -33,6 +34,7 @@ class _Poses(msgspec.Struct):
     people: Annotated[list[_Person], msgspec.Meta(max_length=MAX_PEOPLE)]
     captured: Seconds | None = None
     waited: Seconds | None = None
+    stamps: _Stamps | None = None
 
 
 _Row = tuple[float, float, float]
@@ -50,6 +52,7 @@ class _Cameras(msgspec.Struct):
     time: Seconds
     epoch: Count
     cameras: Annotated[dict[Name, _Camera], msgspec.Meta(max_length=MAX_CAMERAS)]
+    stamps: _Stamps | None = None
 
 
 class _Received(NamedTuple):
@@ -70,18 +73,19 @@ def to_map(message: Message) -> dict[str, Any]:
     if isinstance(message, Status):
         fields = msgspec.to_builtins(message, enc_hook=lambda scalar: scalar.item())
         return {"topic": "status", "version": VERSION, **fields}
-    stamp = {
+    instant = {
         "version": VERSION,
         "time": round(float(message.time), SECOND_DECIMALS),
         "epoch": int(message.epoch),
+        **({"stamps": msgspec.to_builtins(dict(message.stamps))} if message.stamps else {}),
     }
     if isinstance(message, Cameras):
         cameras = {name: _camera(camera) for name, camera in message.cameras.items()}
-        return {"topic": "cameras", **stamp, "cameras": cameras}
+        return {"topic": "cameras", **instant, "cameras": cameras}
     live = {"captured": message.captured, "waited": message.waited}
     return {
         "topic": "poses",
-        **stamp,
+        **instant,
         **{key: float(value) for key, value in live.items() if value is not None},
         "frame": message.frame,
         "people": _people(message),
@@ -118,7 +122,7 @@ def _cameras(wire: _Cameras) -> Cameras:
         name: _Received(camera.size, *map(np.array, msgspec.structs.astuple(camera)[1:]))
         for name, camera in wire.cameras.items()
     }
-    return Cameras(wire.time, wire.epoch, cameras)
+    return Cameras(wire.time, wire.epoch, cameras, wire.stamps)
 
 
 def _people(poses: Poses) -> list[dict[str, Any]]:
@@ -144,4 +148,5 @@ def _poses(wire: _Poses) -> Poses:
         score=np.array([p.score for p in wire.people], np.float64).reshape(-1, len(JOINTS)),
         captured=wire.captured,
         waited=wire.waited,
+        stamps=wire.stamps,
     )
