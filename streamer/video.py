@@ -5,9 +5,12 @@ import math
 import re
 import time
 from collections.abc import Iterator
+from contextlib import suppress
+from fractions import Fraction
 from pathlib import Path
 
 import av
+import av.filter
 import cv2
 import numpy as np
 from av.container import InputContainer
@@ -122,11 +125,12 @@ def _video_frames(source: str) -> Iterator[Frame]:
         clock, turn = _Clock(1 / float(stream.guessed_rate or 25)), None
         # AVI stores no presentation times, and those that FFmpeg makes up are out of order.
         by_decoding = container.format.name == "avi"
+        progressive = _Deinterlacer()
         for picture in _decode(container, stream, source):
             turn = _turn(picture, stream) if turn is None else turn
             stamp = picture.dts if by_decoding else picture.pts
             seconds = None if stamp is None else float(stamp * (stream.time_base or 0))
-            yield Frame.from_av(picture, clock.tick(seconds), turn)
+            yield Frame.from_av(progressive(picture), clock.tick(seconds), turn)
         if turn is None:
             raise _unreadable(source, "none of its frames can be decoded")
 
@@ -188,6 +192,33 @@ def _turn(picture: av.VideoFrame, stream: av.VideoStream) -> np.ndarray:
     matrix = np.frombuffer(bytes(display), np.int32).reshape(3, 3)[:2, :2].T.astype(float)
     axes = np.eye(2) if abs(matrix[0, 0]) >= abs(matrix[0, 1]) else np.eye(2)[::-1]
     return np.copysign(axes, matrix) @ stretch
+
+
+class _Deinterlacer:
+    """Turns each picture that is marked as interlaced into a whole one of its first field."""
+
+    def __init__(self) -> None:
+        self._kind: tuple[int, int, str] | None = None
+
+    def __call__(self, picture: av.VideoFrame) -> av.VideoFrame:
+        if not picture.interlaced_frame:
+            self._kind = None
+            return picture
+        if self._kind != (kind := (picture.width, picture.height, picture.format.name)):
+            self._kind, self._graph = kind, av.filter.Graph()
+            self._graph.threads = 1
+            self._graph.link_nodes(
+                self._graph.add_buffer(None, *kind, time_base=Fraction(1, 1000)),
+                self._graph.add("bwdif", mode="send_frame", enable="mod(n,2)"),
+                self._graph.add("buffersink"),
+            ).configure()
+        # The filter holds a picture back until the next one comes, which would delay a live feed
+        # by a frame. So each goes in twice, and the spare copy passes through unfiltered.
+        for _ in range(2):
+            self._graph.vpush(picture)
+            with suppress(av.BlockingIOError):
+                whole = self._graph.vpull()
+        return whole
 
 
 class _Clock:
