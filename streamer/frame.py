@@ -66,10 +66,13 @@ class Frame:
         """Like `crop`, but brightness alone, which is cheaper."""
         return _grey(self._warp(self.planes[0], to_picture, size, 0))
 
-    def grey_at(self, xy: np.ndarray) -> np.ndarray:
-        """The brightness (rows, columns) at upright pixels (rows, columns, 2), float32."""
-        places = cv2.transform(xy, self._to_plane(self.planes[0]))
-        return _grey(cv2.remap(self.planes[0], places, None, cv2.INTER_LINEAR))  # type: ignore[call-overload]
+    def stored(self, xy: np.ndarray) -> np.ndarray:
+        """Where upright pixels (rows, columns, 2) are stored, in this frame and those like it."""
+        return cv2.transform(xy, self._to_plane(self.planes[0])).astype(np.float32)
+
+    def grey_at(self, stored: np.ndarray) -> np.ndarray:
+        """The brightness (rows, columns) at places from `stored`."""
+        return _grey(cv2.remap(self.planes[0], stored, None, cv2.INTER_LINEAR))  # type: ignore[call-overload]
 
     def shrunk_grey(self, size: tuple[int, int]) -> np.ndarray:
         """The whole picture's brightness at `size`, each pixel the mean of those it covers."""

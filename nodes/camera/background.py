@@ -13,11 +13,14 @@ STIR = 0.5  # a camera at rest may shake this much and still count as fixed
 PINNED = 0.15  # a corner that moves less is fixed to the screen, unless the camera is at rest
 SETTLE = 0.5  # seconds within PINNED after which a camera is at rest again
 FEWEST = 8  # corners that make a measurement
+PLENTY, ROLL = 24, 0.005  # corners needed to believe in more roll, in radians, than a tripod makes
+DOZE = 0.2  # seconds between close looks at a fixed camera that has shown nothing to hold on to
 VETO = 0.25  # the share of central corners that, by staying put, show that the camera did too
 SPREAD = 0.15  # of the picture: what must move as one to be the background, and not a person
 WORN = 0.6  # a keyframe serves until it has this share of its first support
 FAR = 0.2  # of the long side: or until a corner of the picture has moved this far
-SURVIVORS = 0.12  # at a cut, a smaller share of the last frame's corners is found again
+NEAR, TOGETHER = 0.2, 2.0  # of the long side, and pixels: neighbours, and moving alike
+SURVIVORS = 0.05  # at a cut, a smaller share of the last frame's corners is found again
 
 
 class Background:
@@ -37,7 +40,7 @@ class Background:
         self._last = view
         self.cut = last is not None and (last.frame.size != frame.size or self._cuts(last, view))
         if last is None or self.cut:
-            self._transitions = Transitions()
+            self._transitions, self._doze = Transitions(), frame.time
             self._begin(view)
             self._fixed = self._resting = True
         return self._shot, self._background
@@ -57,23 +60,23 @@ class Background:
     def _cuts(self, last: View, view: View) -> bool:
         """Bring the motion up to `view`, or say that it shows something else."""
         self._transitions.note(view)
-        if self._resting and self._key.unmoved(view, STIR):
+        dozing = view.frame.time < self._doze
+        if self._resting and (self._key.unmoved(view, STIR) or (not dozing and self._stays(view))):
             return False
         if self._transitions.replaced(view):
             return True
-        if self._follow(view):
+        if dozing or self._follow(view):
             return False
-        before = self._key if self._key.view is last else Keyframe(last)
-        if self._key is not before and not self._resting:  # the keyframe may just be too old
+        if self._key.view is not last:  # the keyframe may just be too old
             self._rekey(last)
-            if self._follow(view):
+            if (self._resting and self._stays(view)) or self._follow(view):
                 return False
-        if _vanished(before, view):
+        if _vanished(self._key, view):
             return True
         if not self._fixed:
             self._lose(view)
-        elif self._key.view.frame.time < view.frame.time - SETTLE:
-            self._rekey(view)
+        elif view.frame.time > self._steady[0] + SETTLE:
+            self._doze = view.frame.time + DOZE
         return False
 
     def _lose(self, view: View) -> None:
@@ -86,30 +89,34 @@ class Background:
         """Measure `view` against the keyframe, if that can be done."""
         key, guess = self._key, self._step @ self._from_key
         xy, found = key.find(view, guess)
-        free = key.free & view.free(carried(key.xy, guess))
-        found &= free
+        found &= key.free & view.free(carried(key.xy, guess))
         moved = np.linalg.norm(xy - key.xy, axis=1)
-        still = found & (moved < STIR)
-        witnesses = (still & key.central).sum()
-        if self._resting and witnesses >= max(VETO * (free & key.central).sum(), FEWEST / 2):
-            self._refresh(view, found, moved)
-            return True
         usable = found & (key.central | (moved > PINNED))
         if usable.sum() < FEWEST:
             return False
         from_key, agree = fit(key.xy[usable], xy[usable], guess, view.size)
         support = xy[usable][agree]
-        if len(support) < FEWEST or (self._fixed and not _widespread(support, view)):
+        step = from_key @ np.linalg.inv(self._from_key)
+        convincing = len(support) >= (PLENTY if abs(step[1, 0] - step[0, 1]) > 2 * ROLL else FEWEST)
+        if not convincing or _spread(support, view) < (SPREAD if self._fixed else SPREAD / 2):
             return False
         if not self._resting or _travel(from_key, view) > STIR:
             self._move(view, from_key, len(support))
         return True
 
-    def _refresh(self, view: View, found: np.ndarray, moved: np.ndarray) -> None:
-        """At rest, replace an outdated keyframe, unless that would hide the start of a pan."""
-        old = self._key.view.frame.time < view.frame.time - SETTLE
-        if old and np.quantile(moved[found], VETO) < PINNED:
+    def _stays(self, view: View) -> bool:
+        """Whether a camera at rest still is, whatever else moves in its picture."""
+        key = self._key
+        xy, found = key.find(view, np.eye(3), levels=0)
+        free, moved = key.free & view.free(key.xy), np.linalg.norm(xy - key.xy, axis=1)
+        witnesses = (found & free & key.central & (moved < STIR)).sum()
+        if witnesses < max(VETO * (free & key.central).sum(), FEWEST / 2):
+            return False
+        near = moved[found & free & (moved < 4 * STIR)]
+        outdated = key.view.frame.time < view.frame.time - SETTLE or len(near) < WORN * len(xy)
+        if outdated and np.median(near) < STIR / 2:  # or it would hide the start of a pan
             self._rekey(view)
+        return True
 
     def _move(self, view: View, from_key: np.ndarray, support: int) -> None:
         self._shot += self._background is None
@@ -134,12 +141,21 @@ def _travel(homography: np.ndarray, view: View) -> float:
     return float(np.linalg.norm(carried(corners, homography) - corners, axis=1).max())
 
 
-def _widespread(xy: np.ndarray, view: View) -> bool:
-    return cv2.contourArea(cv2.convexHull(xy)) > SPREAD * view.size[0] * view.size[1]
+def _apart(xy: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(xy[:, None] - xy, axis=2)
+
+
+def _spread(xy: np.ndarray, view: View) -> float:
+    return cv2.contourArea(cv2.convexHull(xy)) / (view.size[0] * view.size[1])
 
 
 def _vanished(before: Keyframe, view: View) -> bool:
     """Whether next to nothing is left of the last frame, people included, but its graphics."""
     xy, found = before.find(view, np.eye(3))
     counted = before.central | (np.linalg.norm(xy - before.xy, axis=1) > PINNED)
-    return counted.sum() >= 2 * FEWEST and found[counted].mean() < SURVIVORS
+    if counted.sum() < 2 * FEWEST:
+        return False
+    # Smooth patches also match by chance, but then they don't move as their neighbours do.
+    start, flow = before.xy[found & counted], (xy - before.xy)[found & counted]
+    together = (_apart(start) < NEAR * max(view.size)) & (_apart(flow) < TOGETHER)
+    return (together.sum(1) > 2).sum() < SURVIVORS * counted.sum()

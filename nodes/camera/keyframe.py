@@ -60,10 +60,11 @@ class View:
     def free(self, xy: np.ndarray) -> np.ndarray:
         """Which places (places, 2) are clear of people."""
         low, high = self._people
-        return ~((xy[:, None] > low) & (xy[:, None] < high)).all(2).any(1)
+        depth = np.minimum(xy[:, None] - low, high - xy[:, None]).min(2)
+        return depth.max(1, initial=0) == 0
 
     def inside(self, xy: np.ndarray) -> np.ndarray:
-        return ((xy >= BORDER) & (xy < np.subtract(self.size, BORDER))).all(1)
+        return np.minimum(xy, self.size - xy).min(1) >= BORDER
 
 
 class Keyframe:
@@ -75,17 +76,20 @@ class Keyframe:
         self.central = np.abs(self.xy[:, 1] / view.size[1] - 0.5) < 0.5 - MARGIN
         self.free = view.free(self.xy)
 
-    def find(self, view: View, guess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Where the corners are in `view`, given a rough homography, and which were recognised."""
+    def find(self, view: View, guess: np.ndarray, levels: int = 3) -> tuple[np.ndarray, np.ndarray]:
+        """Where the corners are in `view`, given a rough homography, and which were recognised.
+
+        Each of the `levels` doubles the reach, but lets a large mover drag its neighbours along.
+        """
         if not len(self.xy):
             return self.xy, np.zeros(0, bool)
         old = cv2.warpPerspective(self.view.grey, guess, view.size, borderMode=cv2.BORDER_REPLICATE)
         old = cv2.convertScaleAbs(old, alpha=_gain(old, view.grey))
         start = carried(self.xy, guess).astype(np.float32)
         stop = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.02
-        window = (2 * BORDER - 1,) * 2
+        window = (2 * BORDER,) * 2  # OpenCV works on eight pixels at a time
         xy, _, _ = cv2.calcOpticalFlowPyrLK(
-            old, view.grey, start, start.copy(), winSize=window, criteria=stop, minEigThreshold=1e-6
+            old, view.grey, start, start.copy(), None, None, window, levels, stop, 0, 1e-6
         )
         alike = (_patches(old, start) * _patches(view.grey, xy)).sum(1) > ALIKE
         return xy, alike & view.inside(start) & view.inside(xy)
@@ -95,14 +99,16 @@ class Keyframe:
         chosen, places, filters = self._probes
         if not len(chosen):
             return False
-        x, y, alike = np.einsum("nkp,np->kn", filters, _unit(view.frame.grey_at(places)))
-        still = (alike > ALIKE) & (np.hypot(x, y) < within)
+        patches = view.frame.grey_at(places).astype(np.float32)
+        x, y, alike, total = (filters @ patches[..., None]).T[0]
+        energy = np.vecdot(patches, patches) - total * total + 1
+        still = (alike * abs(alike) > ALIKE**2 * energy) & (x * x + y * y < within**2 * energy)
         votes = 2 * np.count_nonzero(still)
-        return votes > len(still) or votes > (still | view.free(self.xy[chosen])).sum()
+        return bool(votes > len(still) or votes > (still | view.free(self.xy[chosen])).sum())
 
     @cached_property
     def _probes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Corners, their patches' places in the frame, and filters for shift and correlation."""
+        """Corners, their patches' places in the frame, and filters for shift, likeness and mean."""
         order = np.argsort(-self._strength, kind="stable")
         chosen = order[(self.central & self.free)[order]][: 2 * QUICK]
         chosen = chosen[:: 1 + (len(chosen) > QUICK)]  # the very best tend to lie together
@@ -111,7 +117,7 @@ class Keyframe:
 
         def places(x: float, y: float) -> np.ndarray:
             reduced = self.xy[chosen, None] + PATCH + (x, y)
-            return carried(reduced, self.view.to_picture).astype(np.float32)
+            return self.view.frame.stored(carried(reduced, self.view.to_picture))
 
         def patches(x: float, y: float) -> np.ndarray:
             return _unit(self.view.frame.grey_at(places(x, y)))
@@ -119,7 +125,10 @@ class Keyframe:
         slopes = np.stack([patches(1, 0) - patches(-1, 0), patches(0, 1) - patches(0, -1)], 2) / 2
         here = patches(0, 0)[..., None]
         slopes -= here * (here * slopes).sum(1, keepdims=True)
-        return chosen, places(0, 0), np.concatenate([np.linalg.pinv(slopes), here.mT], 1)
+        filters = np.concatenate([np.linalg.pinv(slopes), here.mT], 1)
+        filters -= filters.mean(2, keepdims=True)
+        level = np.full_like(here.mT, len(PATCH) ** -0.5)
+        return chosen, places(0, 0), np.concatenate([filters, level], 1)
 
 
 def _corners(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -127,8 +136,8 @@ def _corners(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     strength = cv2.cornerMinEigenVal(grey, 7)[BORDER:-BORDER, BORDER:-BORDER]
     cell = max(int(np.sqrt(strength.size / CELLS)), BORDER)
     rows, columns = (extent // cell for extent in strength.shape)
-    cells = strength[: rows * cell, : columns * cell].reshape(rows, cell, columns, cell)
-    cells = cells.swapaxes(1, 2).reshape(rows, columns, cell * cell)
+    blocks = strength[: rows * cell, : columns * cell].reshape(rows, cell, columns, cell)
+    cells = blocks.swapaxes(1, 2).reshape(rows, columns, cell * cell)
     row, column = np.nonzero(cells.max(2) > FAINT)
     y, x = np.divmod(cells.argmax(2)[row, column], cell)
     xy = np.column_stack([column * cell + x, row * cell + y]) + BORDER

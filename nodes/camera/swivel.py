@@ -12,7 +12,7 @@ NOISE = 0.15  # pixels: the error of a good match
 AGREES = 0.6  # pixels from the result within which a match supports it
 # The fifth unknown is (picture's long side / focal length)², which a small turn does not tell.
 BEND, BEND_DOUBT = 0.2, 1.0
-ROUNDS, STEP = 4, 1e-6
+ROUNDS, STEP = 5, 1e-6
 
 
 def carried(xy: np.ndarray, homography: np.ndarray) -> np.ndarray:
@@ -35,7 +35,7 @@ def fit(
     for done in range(ROUNDS):
         trials = _homographies(unknowns + STEP * np.eye(6, 5, -1))
         errors = side * (carried(source, trials) - target)
-        if done >= ROUNDS // 2:
+        if done > ROUNDS // 2:
             weight = NOISE**2 / (NOISE**2 + (errors[0] ** 2).sum(1) / 4) ** 2
         slopes = (errors[1:] - errors[0]).reshape(5, -1) / STEP
         weighted = slopes * weight.repeat(2)
