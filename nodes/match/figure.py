@@ -110,7 +110,7 @@ def _trunk(solid: Solid, at: dict[str, np.ndarray], look: Look) -> None:
 def _head(solid: Solid, at: dict[str, np.ndarray], look: Look) -> None:
     axes = _frame(at["left_ear"] - at["right_ear"], at["head_top"] - at["neck"])
     middle = (at["left_ear"] + at["right_ear"]) / 2
-    parts = [
+    parts: list[tuple[tuple[float, ...], tuple[float, ...], Colour]] = [
         ((0.005, 0, 0.025), (0.095, 0.076, 0.1), look.skin),
         ((0.035, 0, -0.035), (0.066, 0.06, 0.075), look.skin),
         ((-0.012, 0, 0.052), (0.098, 0.081, 0.092), look.hair),
@@ -153,15 +153,16 @@ def _trace(
     sun: np.ndarray,
 ) -> None:
     """Colour and cover each sample by the nearest ellipsoid, which `to_ball` makes a unit ball."""
-    depth = np.full(sprite.shape[:2], 1e9)
+    height, width, _ = sprite.shape
+    depth = np.full((height, width), 1e9)
     eye, ray, normal = np.empty(3), np.empty(3), np.empty(3)
     for n in range(len(centres)):
         m, c = to_ball[n], centres[n]
         for k in range(3):
             eye[k] = -(c[0] * m[0, k] + c[1] * m[1, k] + c[2] * m[2, k])
         outside = _dot(eye, eye) - 1
-        for row in range(max(int(bounds[n, 1]), 0), min(int(bounds[n, 3]) + 1, depth.shape[0])):
-            for col in range(max(int(bounds[n, 0]), 0), min(int(bounds[n, 2]) + 1, depth.shape[1])):
+        for row in range(max(int(bounds[n, 1]), 0), min(int(bounds[n, 3]) + 1, height)):
+            for col in range(max(int(bounds[n, 0]), 0), min(int(bounds[n, 2]) + 1, width)):
                 x, y = (col - lens[0]) / lens[2], (row - lens[1]) / lens[2]
                 for k in range(3):
                     ray[k] = x * m[0, k] + y * m[1, k] + m[2, k]

@@ -115,7 +115,7 @@ def _encode(path: Path, frames: Iterable[np.ndarray]) -> None:
         options = {"crf": "20", "preset": "superfast", "threads": "1"}
         stream = container.add_stream("libx264", FPS, options, width=SIZE[0], height=SIZE[1])
         for picture in frames:
-            planes = cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420)
+            planes = np.asarray(cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420), np.uint8)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")))
         container.mux(stream.encode())
 

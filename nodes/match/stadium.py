@@ -55,8 +55,8 @@ class Stadium:
             _paint(picture, camera, line)
         for wall in self._walls:
             _paste(picture, camera, *wall)
-        picture = cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA)
-        return cv2.GaussianBlur(picture, (3, 3), 0.6)
+        small = cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA)
+        return cv2.GaussianBlur(small, (3, 3), 0.6)
 
 
 def _paste(picture: np.ndarray, camera: Camera, texture: np.ndarray, frame: np.ndarray) -> None:
