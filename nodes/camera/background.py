@@ -17,6 +17,7 @@ PLENTY, ROLL = 24, 0.005  # corners needed to believe in more roll, in radians, 
 DOZE = 0.2  # seconds between close looks at a fixed camera that has shown nothing to hold on to
 VETO = 0.25  # the share of central corners that, by staying put, show that the camera did too
 SPREAD = 0.15  # of the picture: what must move as one to be the background, and not a person
+LEVELS = 3  # halvings of the picture in a wide search, which then reaches about 60 pixels
 WORN = 0.6  # a keyframe serves until it has this share of its first support
 FAR = 0.2  # of the long side: or until a corner of the picture has moved this far
 NEAR, TOGETHER = 0.2, 2.0  # of the long side, and pixels: neighbours, and moving alike
@@ -87,17 +88,21 @@ class Background:
 
     def _follow(self, view: View) -> bool:
         """Measure `view` against the keyframe, if that can be done."""
+        smooth = not self._resting and self._support >= 2 * PLENTY  # worth a cheap look nearby
+        return (smooth and self._measure(view, 0, WORN * self._support)) or self._measure(view)
+
+    def _measure(self, view: View, levels: int = LEVELS, fewest: float = FEWEST) -> bool:
         key, guess = self._key, self._step @ self._from_key
-        xy, found = key.find(view, guess)
+        xy, found = key.find(view, guess, levels)
         found &= key.free & view.free(carried(key.xy, guess))
         moved = np.linalg.norm(xy - key.xy, axis=1)
         usable = found & (key.central | (moved > PINNED))
-        if usable.sum() < FEWEST:
+        if usable.sum() < fewest:
             return False
         from_key, agree = fit(key.xy[usable], xy[usable], guess, view.size)
         support = xy[usable][agree]
         step = from_key @ np.linalg.inv(self._from_key)
-        convincing = len(support) >= (PLENTY if abs(step[1, 0] - step[0, 1]) > 2 * ROLL else FEWEST)
+        convincing = len(support) >= (PLENTY if abs(step[1, 0] - step[0, 1]) > 2 * ROLL else fewest)
         if not convincing or _spread(support, view) < (SPREAD if self._fixed else SPREAD / 2):
             return False
         if not self._resting or _travel(from_key, view) > STIR:
@@ -151,7 +156,7 @@ def _spread(xy: np.ndarray, view: View) -> float:
 
 def _vanished(before: Keyframe, view: View) -> bool:
     """Whether next to nothing is left of the last frame, people included, but its graphics."""
-    xy, found = before.find(view, np.eye(3))
+    xy, found = before.find(view, np.eye(3), LEVELS)
     counted = before.central | (np.linalg.norm(xy - before.xy, axis=1) > PINNED)
     if counted.sum() < 2 * FEWEST:
         return False

@@ -76,7 +76,7 @@ class Keyframe:
         self.central = np.abs(self.xy[:, 1] / view.size[1] - 0.5) < 0.5 - MARGIN
         self.free = view.free(self.xy)
 
-    def find(self, view: View, guess: np.ndarray, levels: int = 3) -> tuple[np.ndarray, np.ndarray]:
+    def find(self, view: View, guess: np.ndarray, levels: int) -> tuple[np.ndarray, np.ndarray]:
         """Where the corners are in `view`, given a rough homography, and which were recognised.
 
         Each of the `levels` doubles the reach, but lets a large mover drag its neighbours along.
