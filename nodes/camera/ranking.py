@@ -45,18 +45,23 @@ class LinearRanker:
 
 
 def svm_rank(
-    features: Sequence[np.ndarray], quality: Sequence[np.ndarray], cost: float = 10.0, seed: int = 0
+    features: Sequence[np.ndarray],
+    quality: Sequence[np.ndarray],
+    cost: float = 10.0,
+    seed: int = 0,
+    leeway: np.ndarray | float = 1.0,
 ) -> LinearRanker:
     """Learn to put each person's best candidates a margin above the rest (eq. 13 to 15).
 
     Each person has `features` (candidates, features) and `quality` (candidates,), such as PCP.
-    `cost` is the paper's C, for the mean slack and for features of unit spread.
+    `cost` is the paper's C, for the mean slack and for features of unit spread. `leeway`
+    (features,) loosens the regularizer for those that are known to matter.
     """
     from scipy.optimize import minimize
 
     better, worse, share = _pairs(quality, np.random.default_rng(seed))
     table = np.concatenate([rows - rows.mean(0) for rows in features], dtype=np.float32)
-    spread = np.maximum(table.std(0), 1e-6)
+    spread = np.maximum(table.std(0), 1e-6) / leeway
     table /= spread
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
