@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from nodes import processes
+from nodes.camera.estimators import ESTIMATORS
+from nodes.labels import commands as labels
 
 SOURCE = (
     "a video, a picture, an image folder, a stream URL, a webcam (0, 1, ...), "
@@ -20,7 +22,9 @@ log = logging.getLogger(__name__)
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
+        from streamer.urls import without_secrets
+
+        self.exit(2, f"{self.prog}: {without_secrets(message)} (see {self.prog} --help)\n")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -44,11 +48,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _execute(command: str, arguments: dict[str, object]) -> int:
     from nodes import commands
     from streamer.errors import PosecastError
+    from streamer.urls import without_secrets
 
     try:
-        getattr(commands, command)(**arguments)
+        getattr(commands if hasattr(commands, command) else labels, command)(**arguments)
     except PosecastError as error:
-        log.error(" ".join(str(error).splitlines()))
+        log.error(without_secrets(" ".join(str(error).splitlines())))
         return 1
     return 0
 
@@ -72,6 +77,8 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     demo = command("demo", "download four sample videos and run on them")
     _add_outputs(demo, "(default: posecast-demo.jsonl)")
     _add_realtime(demo)
+    text = "play a simulated football match with moving cameras instead"
+    demo.add_argument("--match", action="store_true", help=text)
 
     run = command("run", "turn several views of people into 3D skeletons")
     run.add_argument(
@@ -85,6 +92,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     _add_knowledge(run)
     _add_reading(run)
     _add_realtime(run)
+    _add_operating(run)
 
     detect = command("detect", "find 2D keypoints in one source, for `run` to take later")
     detect.add_argument("source", metavar="SOURCE", help=SOURCE)
@@ -97,6 +105,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     camera.add_argument("--fusion", required=True, metavar="ENDPOINT", help=ENDPOINT)
     _add_reading(camera)
     _add_realtime(camera)
+    _add_keys(camera)
 
     fusion = command("fusion", "start the fusion node, for camera nodes to connect to")
     fusion.add_argument("--listen", required=True, metavar="ENDPOINT", help=ENDPOINT)
@@ -107,10 +116,24 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     )
     _add_outputs(fusion)
     _add_knowledge(fusion)
+    _add_operating(fusion)
 
     subscribe = command("subscribe", "print what is published, as JSON Lines")
     subscribe.add_argument("endpoint", metavar="ENDPOINT", help=ENDPOINT)
-    subscribe.add_argument("--topic", choices=["poses", "status"], help="print only this topic")
+    topics = ["poses", "cameras", "status"]
+    subscribe.add_argument("--topic", choices=topics, help="print only this topic")
+    _add_keys(subscribe)
+
+    status = command("status", "show how a live run's cameras and rig are doing")
+    status.add_argument("endpoint", metavar="ENDPOINT", help=f"where it publishes: {ENDPOINT}")
+    _add_keys(status)
+
+    add = command("keys", "make the keys that nodes on several hosts need").add_argument
+    add("folder", metavar="FOLDER", help="gets one folder for each party; keys in it are kept")
+    add("--camera", action="append", metavar="NAME", help="a key that may send keypoints")
+    add("--subscriber", action="append", metavar="NAME", help="a key that may receive poses")
+
+    labels.add_commands(commands)
     return parser, dict(commands.choices)
 
 
@@ -119,6 +142,7 @@ def _add_outputs(parser: argparse.ArgumentParser, default: str = "") -> None:
     add("--out", action="append", metavar="FILE.jsonl", help=f"record the skeletons {default}")
     add("--publish", metavar="ENDPOINT", help=f"publish them at {ENDPOINT}")
     add("--save-calibration", metavar="FILE.toml", help="write the cameras as Anipose does")
+    add("--save-keypoints", metavar="FOLDER", help="record each camera's 2D keypoints")
     add("--report", metavar="FILE.json", help="write what the closing summary shows")
 
 
@@ -131,10 +155,29 @@ def _add_knowledge(parser: argparse.ArgumentParser) -> None:
     add("--height", type=float, metavar="METRES", help="the people's mean height, for scale")
 
 
+def _add_operating(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("running live").add_argument
+    add("--metrics", metavar="PORT", help="serve Prometheus metrics on loopback")
+    add("--state", metavar="FILE.json", help="where to keep the calibration for a restart")
+    _add_keys(parser)
+
+
+def _add_keys(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--keys", metavar="FOLDER", help="this party's, from `posecast keys`")
+
+
 def _add_reading(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading sources").add_argument
-    add("--fps", metavar="RATE", help="the frame rate of folders, as in 25 or 30000/1001")
-    add("--size", metavar="WxH", help="the picture size of OpenPose folders, as in 1920x1080")
+    add(
+        "--fps",
+        metavar="RATE",
+        help="the frame rate of folders and webcams, as in 25 or 30000/1001",
+    )
+    add("--size", metavar="WxH", help="the picture size of OpenPose folders and webcams")
+    add = parser.add_argument_group("finding 2D poses").add_argument
+    add("--estimator", choices=ESTIMATORS, help="the 2D estimator (network)")
+    add("--no-rerank", action="store_true", default=None, help="keep its own first choice")
+    add("--weights", metavar="FILE.npz", help="your own, from `posecast train`")
     add("--model", metavar="PATH", help="another BlazePose model, or a folder that holds one")
 
 

@@ -1,14 +1,16 @@
 """What each command does. Heavy libraries are imported by the commands that need them."""
 
 import logging
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from nodes import processes
+from nodes.board import Board, table
 from nodes.camera.node import CameraJob, keypoints, run_camera
 from nodes.fusion.node import FusionJob, run_fusion
 from nodes.launcher import launch
@@ -16,27 +18,32 @@ from nodes.options import Options, read_launch
 from nodes.outlet import Outcome
 from nodes.outputs import Outputs
 from nodes.progress import progress
+from nodes.state import StateFile, default_path
 from nodes.summary import summary, why_no_skeletons, write_report
 from streamer.client import subscribe_all
 from streamer.errors import PosecastError
 from streamer.keypoints import write_keypoints
-from streamer.messages import Keypoints
+from streamer.keys import make_keys
+from streamer.messages import Keypoints, Status
 from streamer.recording import to_line
 from streamer.sockets import endpoint as full_endpoint
 from streamer.sources import Request, Source, checked_name, resolve, unfold
+from streamer.text import blaming
 from streamer.wire import to_map
 
 DEMO_OUT = "posecast-demo.jsonl"
+STATUS_WAIT = 5.0  # seconds; a live run answers a subscriber at once
+MATCH_NOTE = "This match is simulated: its players, stadium and cameras are drawn by posecast."
 
 log = logging.getLogger(__name__)
 
 
-def demo(**values: Any) -> None:
+def demo(match: bool = False, **values: Any) -> None:
     from nodes.downloads import DEMO_CREDIT, demo_videos
 
     options = Options().updated({"out": DEMO_OUT} | values)
-    videos = demo_videos()
-    print(DEMO_CREDIT, file=sys.stderr)
+    videos = _simulated_match() if match else demo_videos()
+    _tell(MATCH_NOTE if match else DEMO_CREDIT)
     _run([Request(str(path)) for path in videos], options, [])
 
 
@@ -55,7 +62,7 @@ def run(sources: list[str], **values: Any) -> None:
 
 def detect(source: str, **values: Any) -> None:
     options = Options().updated(values)
-    job = _camera_job(Request.parse(source), options)
+    job = _camera_job(Request.parse(source), options, processes.threads_each(1))
     frames = people = 0
 
     def counted(found: Iterable[Keypoints]) -> Iterator[Keypoints]:
@@ -67,14 +74,15 @@ def detect(source: str, **values: Any) -> None:
 
     with Outputs(_inputs([job.source], options)) as outputs:
         draft = outputs.reserve(options.out[0], "keypoints")
-        found = keypoints(replace(job, threads=processes.threads_each(1)))
+        found = keypoints(job)
         ends_by_hand = [KeyboardInterrupt] if job.source.kind == "live" else []
         total = job.source.frame_count()
         with progress("Finding people", "frames", total) as bar, suppress(*ends_by_hand):
             write_keypoints(draft, counted(found))
         if not people:
             raise PosecastError(f"no people were found in {job.source.name}")
-        outputs.commit()
+        outputs.commit(keep_earlier=job.source.kind == "live")
+    job.forget()
     _tell(f"{frames} frames, {people / frames:.1f} people on average.\nWrote {options.out[0]}")
 
 
@@ -85,6 +93,7 @@ def camera(source: str, fusion: str, name: str | None = None, **values: Any) -> 
         raise PosecastError("a stream or webcam has no name of its own; give one with --name")
     processes.narrate()
     run_camera(job, address)
+    job.forget()
 
 
 def fusion(listen: str, cameras: str = "", **values: Any) -> None:
@@ -92,7 +101,7 @@ def fusion(listen: str, cameras: str = "", **values: Any) -> None:
     names = tuple(checked_name(name.strip()) for name in cameras.split(",") if name.strip())
     if cameras and (len(names) < 2 or len(set(names)) < len(names)):
         raise PosecastError(f"--cameras is {cameras!r}; expected two or more different names")
-    job = FusionJob(options, names, listen=full_endpoint(listen))
+    job = FusionJob(options, names, listen=full_endpoint(listen), keyed=True)
     processes.narrate()
 
     def start(job: FusionJob) -> Outcome:
@@ -101,12 +110,35 @@ def fusion(listen: str, cameras: str = "", **values: Any) -> None:
     _fuse(job, _inputs([], options), start, ends_by_hand=True)
 
 
-def subscribe(endpoint: str, topic: str | None = None) -> None:
+def subscribe(endpoint: str, topic: str | None = None, keys: str | None = None) -> None:
     with suppress(KeyboardInterrupt):
-        for fields in map(to_map, subscribe_all(endpoint)):
+        for fields in map(to_map, subscribe_all(endpoint, keys=keys)):
             if topic in (None, fields["topic"]):
                 sys.stdout.buffer.write(to_line(fields))
                 sys.stdout.buffer.flush()
+
+
+def status(endpoint: str, keys: str | None = None) -> None:
+    """The table as it changes in a terminal, and once anywhere else."""
+    watching = sys.stdout.isatty() and sys.stderr.isatty()
+    with suppress(KeyboardInterrupt), closing(Board()) as board:
+        try:
+            for message in subscribe_all(endpoint, None if watching else STATUS_WAIT, keys):
+                if isinstance(message, Status):
+                    if message.ended or not watching:
+                        board.close()
+                        return print(*table(message), sep="\n")
+                    board.show(message)
+        except TimeoutError as error:
+            raise PosecastError(str(error)) from None
+
+
+def keys(folder: str, camera: Sequence[str] = (), subscriber: Sequence[str] = ()) -> None:
+    if not (camera or subscriber):
+        camera, subscriber = ["camera"], ["subscriber"]
+    made = make_keys(Path(folder).expanduser(), {"cameras": camera, "subscribers": subscriber})
+    _tell("Copy each folder to its own host, and name it there with --keys:")
+    print(*made, sep="\n")
 
 
 def _run(requests: list[Request], options: Options, launch_files: list[Path]) -> None:
@@ -121,15 +153,17 @@ def _run(requests: list[Request], options: Options, launch_files: list[Path]) ->
     has_feed = any(source.kind == "live" for source in sources)
     live = options.realtime or has_feed
     threads = processes.threads_each(sum(source.has_pixels for source in sources))
+    cameras = [CameraJob(source, live, options.choice(threads)) for source in sources]
 
     def start(job: FusionJob) -> Outcome:
         _check_pixels(sources, options)
         rough = {} if live else _rough_offsets(sources)
-        cameras = [CameraJob(source, live, options.model, threads) for source in sources]
         return launch(replace(job, rough_offsets=rough), cameras)
 
     inputs = _inputs(sources, options) + launch_files
     _fuse(FusionJob(options, names, live), inputs, start, ends_by_hand=has_feed)
+    for job in cameras:
+        job.forget()
 
 
 def _fuse(
@@ -138,7 +172,7 @@ def _fuse(
     """Reserve the outputs, run, and keep them if there were skeletons."""
     with Outputs(inputs) as outputs:
         drafts = _reserved(job.options, outputs)
-        outcome = start(replace(job, options=drafts))
+        outcome = _with_state(replace(job, options=drafts), job.options, start, ends_by_hand)
         if not outcome.with_people:
             raise PosecastError(why_no_skeletons(outcome))
         if drafts.report:
@@ -146,35 +180,59 @@ def _fuse(
         if not (outcome.status.ended or (outcome.live and ends_by_hand)):
             _tell(summary(outcome))
             raise KeyboardInterrupt  # files that were cut short replace no earlier result
-        outputs.commit()
+        outputs.commit(keep_earlier=outcome.unrepeatable or outcome.unrecorded > 0)
     _tell(summary(outcome))
-    _tell_written(job.options, outcome)
+    _tell_written(replace(job.options, save_keypoints=drafts.save_keypoints), outcome)
+    if outcome.unrecorded:
+        raise PosecastError(f"{outcome.recording_fault}; {outcome.unrecorded} lines are missing")
+
+
+def _with_state(
+    job: FusionJob, options: Options, start: Callable[[FusionJob], Outcome], lasting: bool
+) -> Outcome:
+    """Run with a state file. Unless `lasting` or the user's own, it serves this run alone."""
+    rig = options.calibration and options.calibration.resolve()
+    command = job.listen, job.cameras, options.publish, rig, options.height, options.offset
+    place = None if job.keyed else os.getcwd()  # `run` has no endpoint to be known by
+    path = options.state or default_path(*command, place, None if lasting else os.getpid())
+    StateFile(path).read()  # to refuse a file of another kind at once
+    ended = not lasting
+    try:
+        outcome = start(replace(job, options=replace(job.options, state=path)))
+        ended |= outcome.status.ended
+        return outcome
+    finally:
+        if ended and not options.state:
+            with suppress(OSError):
+                path.unlink()
 
 
 def _reserved(options: Options, outputs: Outputs) -> Options:
     """The options with each output's draft in its place."""
-    rig = options.save_calibration
+    rig, folder = options.save_calibration, options.save_keypoints
     return replace(
         options,
         out=tuple(outputs.reserve(path, "poses") for path in options.out),
         report=options.report and outputs.reserve(options.report, "report"),
         save_calibration=rig and outputs.reserve(rig, "rig"),
+        save_keypoints=folder and outputs.reserve_folder(folder),
     )
 
 
 def _tell_written(options: Options, outcome: Outcome) -> None:
     rig = options.save_calibration if outcome.calibrated else None
-    written = [str(path) for path in (*options.out, rig, options.report) if path]
+    paths = *options.out, rig, options.save_keypoints, options.report
+    written = [str(path) for path in paths if path]
     if written or not options.publish:
         _tell(f"Wrote {', '.join(written) or 'nothing: --out FILE.jsonl keeps the skeletons'}")
     if options.save_calibration and not rig:
         log.warning("%s is not written, since no camera was placed", options.save_calibration)
 
 
-def _camera_job(request: Request, options: Options) -> CameraJob:
+def _camera_job(request: Request, options: Options, threads: int = 1) -> CameraJob:
     (source,) = resolve([options.completed(request)])
     _check_pixels([source], options)
-    return CameraJob(source, options.realtime, options.model)
+    return CameraJob(source, options.realtime, options.choice(threads), options.keys)
 
 
 def _check_pixels(sources: Sequence[Source], options: Options) -> None:
@@ -183,8 +241,30 @@ def _check_pixels(sources: Sequence[Source], options: Options) -> None:
         from nodes.downloads import models
 
         for source in with_pixels:
-            source.frame_count()
+            _check_feed(source) if source.kind == "live" else source.frame_count()
         models(options.model)
+
+
+def _check_feed(source: Source) -> None:
+    from streamer.feeds import check
+
+    try:
+        check(source.location)
+    except PosecastError as error:
+        raise PosecastError(f"camera {source.name}: {error}") from None
+
+
+def _simulated_match() -> list[Path]:
+    from nodes.downloads import cache_folder
+    from nodes.match import Match, render
+
+    folder = cache_folder() / "match-1"
+    if (folder / "truth.npz").exists():  # which is written last
+        videos = [folder / f"{name}.mp4" for name in Match().feeds]
+        if all(map(Path.exists, videos)):
+            return videos
+    with blaming(folder), progress("Drawing the match"):
+        return render(folder)
 
 
 def _rough_offsets(sources: Sequence[Source]) -> dict[str, float]:
@@ -198,7 +278,7 @@ def _rough_offsets(sources: Sequence[Source]) -> dict[str, float]:
 
 def _inputs(sources: Sequence[Source], options: Options) -> list[Path]:
     files = [Path(source.location) for source in sources if source.kind != "live"]
-    return files + [path for path in (options.calibration, options.model) if path]
+    return files + [path for path in (options.calibration, options.model, options.weights) if path]
 
 
 def _tell(text: str) -> None:

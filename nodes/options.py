@@ -12,9 +12,10 @@ from typing import Any
 
 import msgspec
 
+from nodes.camera.estimators import ESTIMATORS, Choice
 from streamer.errors import PosecastError
 from streamer.limits import MAX_SECONDS, MAX_SIDE
-from streamer.sockets import endpoint
+from streamer.sockets import endpoint, is_local
 from streamer.sources import Request
 from streamer.text import blaming, read_text
 
@@ -26,7 +27,8 @@ RANGES = {  # least, most and unit; wide, but they catch a height in centimetres
     "max_wait": (0, 10, "seconds"),
     "offset": (-MAX_SECONDS, MAX_SECONDS, "seconds"),
 }
-PATHS = ("calibration", "save_calibration", "report", "model")
+PATHS = ("calibration", "save_calibration", "save_keypoints", "report", "state", "keys")
+PATHS += ("model", "weights")
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,11 @@ class Options:
     out: tuple[Path, ...] = ()
     publish: str | None = None
     save_calibration: Path | None = None
+    save_keypoints: Path | None = None
     report: Path | None = None
+    metrics: str | None = None
+    state: Path | None = None
+    keys: Path | None = None
     calibration: Path | None = None
     offset: Mapping[str, float] = field(default_factory=dict)
     max_offset: float = 5.0
@@ -44,7 +50,10 @@ class Options:
     height: float | None = None
     fps: float | None = None
     size: tuple[int, int] | None = None
+    estimator: str = "network"
+    no_rerank: bool = False
     model: Path | None = None
+    weights: Path | None = None
     realtime: bool = False
 
     def updated(self, values: Mapping[str, Any], folder: Path = Path()) -> "Options":
@@ -52,6 +61,9 @@ class Options:
         changes = {key: _checked(key, value, folder) for key, value in values.items()}
         changes["offset"] = {**self.offset, **changes.get("offset", {})}
         return replace(self, **changes)
+
+    def choice(self, threads: int = 1) -> Choice:
+        return Choice(self.estimator, not self.no_rerank, self.weights, self.model, threads)
 
     def completed(self, request: Request) -> Request:
         """The request with these options where it has none of its own."""
@@ -118,11 +130,29 @@ def _checked(key: str, value: object, folder: Path) -> Any:
         return folder / os.path.expanduser(_typed(key, value, str))
     if key == "publish":
         return endpoint(str(_typed(key, value, str | int)))
-    if key == "realtime":
+    if key == "metrics":
+        return _metrics(endpoint(str(_typed(key, value, str | int))))
+    if key == "estimator":
+        return _estimator(_typed(key, value, str))
+    if key in ("realtime", "no_rerank"):
         return _typed(key, value, bool)
     if key == "offset":
         return _offsets(value)
     return _size(value) if key == "size" else _number(key, value)
+
+
+def _metrics(address: str) -> str:
+    if not (is_local(address) and re.fullmatch(r"tcp://.*:\d+", address)):
+        raise PosecastError(
+            f"metrics is {address}; expected a PORT on loopback, since HTTP takes no keys"
+        )
+    return address
+
+
+def _estimator(name: str) -> str:
+    if name.lower() not in ESTIMATORS:
+        raise PosecastError(f"estimator is {name[:40]!r}; expected {', '.join(ESTIMATORS)}")
+    return name.lower()
 
 
 def _typed(key: str, value: object, kind: Any) -> Any:

@@ -1,66 +1,134 @@
 """Where fusion's results go: subscribers, recordings, the calibration file and the tally."""
 
 import logging
+import math
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from nodes.options import Options
-from streamer.messages import Cameras, Poses, Status
-from streamer.recording import Recorder
+from streamer.errors import PosecastError
+from streamer.keypoints import keypoints_line
+from streamer.messages import Cameras, Keypoints, Poses, Status
+from streamer.recording import Recorder, to_line
 from streamer.sockets import Publisher
 from streamer.wire import Message, to_map
 
 if TYPE_CHECKING:
     from calibration.camera import Camera
 
-REPEAT = 1.0  # seconds between `cameras` messages that say the same, for subscribers who come late
+REPEAT = 1.0  # seconds between `cameras` messages that say the same
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
 class Outcome:
-    """What came of a run."""
+    """What came of a run, or has so far."""
 
     live: bool = False
+    unrepeatable: bool = False  # it had real feeds, or took over from an earlier node
     status: Status = field(default_factory=lambda: Status("waiting", "none"))
     calibrated: bool = False
     instants: int = 0
     with_people: int = 0  # instants
     people: int = 0  # summed over the instants
     invalid_messages: int = 0
+    unrecorded: int = 0  # live only: lines that could not be written
+    recording_fault: str = ""  # why the last of them could not
 
 
 class Outlet:
     def __init__(self, options: Options, stack: ExitStack) -> None:
         """`stack` closes what this opens."""
         self.outcome = Outcome()
-        self._rig_file = options.save_calibration
+        self._options, self._stack = options, stack
         self._cameras: Cameras | None = None  # as last sent
         self._publisher = None
         if options.publish:
-            self._publisher = stack.enter_context(closing(Publisher(options.publish)))
-            log.info("publishing at %s", self._publisher.endpoint)
+            publisher = Publisher(options.publish, options.keys)
+            self._publisher = stack.enter_context(closing(publisher))
+            log.info("publishing at %s", publisher.endpoint)
         self._recorders = [stack.enter_context(closing(Recorder(path))) for path in options.out]
+        self._keypoints: dict[str, tuple[Recorder, float]] = {}  # with the last time in each
 
     def wait_for_subscribers(self) -> None:
         if self._publisher:
             self._publisher.wait_for_subscribers()
 
+    def welcome(self) -> None:
+        """Repeat the rig and the status if a subscriber has joined."""
+        if self._publisher and self._publisher.joined():
+            for message in filter(None, (self.outcome.status, self._cameras)):
+                self._publisher.send(to_map(message))
+
     def send(self, *messages: Message) -> None:
         for message in messages:
+            if isinstance(message, Status):
+                message = self.outcome.status = self._with_faults(message)
             fields = to_map(message)
             if self._publisher:
                 self._publisher.send(fields)
             for recorder in self._recorders:
-                recorder.send(fields)
+                self._record(recorder, to_line(fields))
             if isinstance(message, Poses):
                 self.outcome.instants += 1
                 self.outcome.with_people += len(message.ids) > 0
                 self.outcome.people += len(message.ids)
                 self._send_cameras(message)
+
+    def keep(self, frame: Keypoints) -> None:
+        """Add a frame to its camera's keypoints file, if those were asked for."""
+        if not self._options.save_keypoints:
+            return
+        try:
+            recorder, last = self._keypoints.get(frame.camera) or self._open(frame.camera)
+        except PosecastError as error:
+            return self._failed(error)
+        self._keypoints[frame.camera] = recorder, max(last, frame.time)
+        if frame.time > last:  # as in every keypoints file
+            self._record(recorder, keypoints_line(frame))
+
+    def finish(self, status: Status, cameras: Mapping[str, "Camera"]) -> None:
+        from calibration.files import write_calibration
+
+        self.send(status)
+        self.outcome.calibrated = bool(cameras)
+        if (path := self._options.save_calibration) and cameras:
+            offsets = {name: float(camera.offset) for name, camera in status.cameras.items()}
+            write_calibration(path, cameras, {"trust": status.trust, "offsets": offsets})
+
+    def _open(self, camera: str) -> tuple[Recorder, float]:
+        assert self._options.save_keypoints
+        stem = "".join(c if c.isalnum() or c in " -_()" else f"%{ord(c):02X}" for c in camera)
+        path = self._options.save_keypoints / f"{stem}.jsonl"
+        recorder = self._stack.enter_context(closing(Recorder(path)))
+        earlier = recorder.last_line
+        return recorder, msgspec.json.decode(earlier)["time"] if earlier else -math.inf
+
+    def _record(self, recorder: Recorder, line: bytes) -> None:
+        try:
+            recorder.write(line)
+        except PosecastError as error:
+            self._failed(error)
+
+    def _failed(self, error: PosecastError) -> None:
+        """A full disk ends a run on files, but must not take live poses off the air."""
+        if not self.outcome.live:
+            raise error
+        if not self.outcome.unrecorded:
+            log.warning("%s; going on, and recording again once there is room", error)
+        self.outcome.unrecorded += 1
+        self.outcome.recording_fault = str(error)
+
+    def _with_faults(self, status: Status) -> Status:
+        lost = f"The recordings lack {self.outcome.unrecorded} lines that could not be written."
+        return (
+            replace(status, reasons=[*status.reasons, lost]) if self.outcome.unrecorded else status
+        )
 
     def _send_cameras(self, poses: Poses) -> None:
         """After the poses of every instant at which a camera changed, and now and then besides."""
@@ -69,12 +137,3 @@ class Outlet:
         if poses.cameras is not None and not fresh:
             self._cameras = Cameras(poses.time, poses.epoch, poses.cameras, poses.stamps)
             self.send(self._cameras)
-
-    def finish(self, status: Status, cameras: Mapping[str, "Camera"]) -> None:
-        from calibration.files import write_calibration
-
-        self.send(status)
-        self.outcome.status, self.outcome.calibrated = status, bool(cameras)
-        if self._rig_file and cameras:
-            offsets = {name: float(camera.offset) for name, camera in status.cameras.items()}
-            write_calibration(self._rig_file, cameras, {"trust": status.trust, "offsets": offsets})

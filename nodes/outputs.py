@@ -5,7 +5,7 @@ import logging
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, Self
@@ -29,11 +29,15 @@ class Outputs:
     def __init__(self, inputs: Iterable[Path]) -> None:
         self._inputs = list(inputs)
         self._drafts: dict[Path, Path] = {}  # by the file that each is to become
+        self._folders: list[Path] = []
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        for folder in self._folders:
+            with suppress(OSError):
+                folder.rmdir()  # if it has stayed empty
         for target, draft in self._drafts.items():
             if not _worth_keeping(draft):
                 draft.unlink(missing_ok=True)
@@ -56,12 +60,28 @@ class Outputs:
             self._drafts[target] = _first_free(target)
         return self._drafts[target]
 
-    def commit(self) -> None:
+    def reserve_folder(self, path: Path) -> Path:
+        """`path` if it is new or empty, or else a new folder beside it."""
+        with blaming(path):
+            free = next(p for p in _numbered(path.absolute()) if not p.exists() or _is_empty(p))
+            free.mkdir(parents=True, exist_ok=True)
+        self._folders.append(free)
+        return free
+
+    def commit(self, keep_earlier: bool = False) -> None:
+        """With `keep_earlier`, a recording that is replaced stays, under another name."""
         for target, draft in self._drafts.items():
             if draft != target and draft.stat().st_size:
                 with blaming(target):
                     if target.exists():
                         shutil.copymode(target, draft)
+                    if (
+                        keep_earlier
+                        and target.suffix.lower() == ".jsonl"
+                        and _worth_keeping(target)
+                    ):
+                        aside = target.replace(_first_free(target, "earlier"))
+                        log.warning("what %s held before is now %s", target, aside)
                     draft.replace(target)
         self._drafts = {t: d for t, d in self._drafts.items() if d.exists()}
 
@@ -92,12 +112,19 @@ def _is_frame(path: Path) -> bool:
     return path.suffix.lower() == ".json" and any(map(str.isdigit, path.stem))
 
 
-def _first_free(target: Path) -> Path:
-    """Create `target`, or else a draft beside it, under a name that no other run has."""
-    numbers = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
-    path = target
+def _is_empty(path: Path) -> bool:
+    return not any(path.iterdir())
+
+
+def _numbered(path: Path) -> Iterator[Path]:
+    yield path
+    yield from (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
+
+
+def _first_free(target: Path, word: str = "partial") -> Path:
+    """Create `target`, or else a file beside it, under a name that no other run has."""
+    names = itertools.chain([target], _numbered(target.with_stem(f"{target.stem}.{word}")))
     while True:
         with suppress(FileExistsError):
-            path.touch(exist_ok=False)
+            (path := next(names)).touch(exist_ok=False)
             return path
-        path = target.with_name(f"{target.stem}.partial{next(numbers)}{target.suffix}")

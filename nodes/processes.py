@@ -35,7 +35,7 @@ def prepare() -> None:
 
 
 def log_to_stderr() -> None:
-    over_the_bar = "\r\x1b[K" if sys.stderr.isatty() else ""  # another process may be drawing one
+    over_the_bar = "\r\x1b[J" if sys.stderr.isatty() else ""  # another process may be drawing one
     logging.basicConfig(format=f"{over_the_bar}posecast: %(message)s")
 
 

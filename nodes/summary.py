@@ -1,6 +1,7 @@
 """What a run tells at its end: the report, and the same as a table."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 from nodes.outlet import Outcome
@@ -67,7 +68,12 @@ def _table(outcome: Outcome) -> list[str]:
         )
         for name, camera in outcome.status.cameras.items()
     ]
-    columns = [c for c in zip(*rows, strict=True) if outcome.live or c[0] != "dropped"]
+    return aligned(rows, () if outcome.live else ("dropped",))
+
+
+def aligned(rows: Sequence[Sequence[str]], without: Sequence[str] = ()) -> list[str]:
+    """A table's lines. The first row is the headings, and the first column the names."""
+    columns = [column for column in zip(*rows, strict=True) if column[0] not in without]
     padded = [
         [(cell.ljust if index == 0 else cell.rjust)(max(map(len, column))) for cell in column]
         for index, column in enumerate(columns)

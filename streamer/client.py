@@ -1,35 +1,48 @@
 """Subscribing to a fusion node."""
 
 import logging
+import time
 from collections import deque
 from collections.abc import Iterator
+from pathlib import Path
 
 import msgpack
 import zmq
 
-from streamer.messages import Poses, Status
-from streamer.sockets import close_socket, open_socket, waiting
+from streamer.messages import Cameras, Poses, Status
+from streamer.sockets import REDIAL, Socket, close_socket, open_socket, waiting
 from streamer.text import PARSE_ERRORS
 from streamer.wire import Message, from_map
 
-STALE = 1.0  # seconds behind the newest live poses at which a slow reader skips ahead
+STALE = 0.5  # seconds behind the newest live poses at which a slow reader skips ahead
 READ_AHEAD = 1024  # messages
+# A reader that pauses for longer may have filled the queues, which then lack the newest poses.
+LONG_PAUSE = 2.0  # seconds
+SETTLE = 0.02  # seconds for which the queues must be empty to count as cleared
 
 log = logging.getLogger(__name__)
 
 
-def subscribe(endpoint: str, timeout: float | None = None) -> Iterator[Poses]:
+def subscribe(
+    endpoint: str, timeout: float | None = None, keys: Path | str | None = None
+) -> Iterator[Poses]:
     """The poses that are published at `endpoint`, until the run's sources end.
 
-    The publisher may start later. Raises TimeoutError after `timeout` seconds of silence.
+    The publisher may start later, or restart. Raises TimeoutError after `timeout` seconds of
+    silence. `keys` is a subscriber's folder from `posecast keys`.
     """
-    return (message for message in subscribe_all(endpoint, timeout) if isinstance(message, Poses))
+    messages = subscribe_all(endpoint, timeout, keys)
+    return (message for message in messages if isinstance(message, Poses))
 
 
-def subscribe_all(endpoint: str, timeout: float | None = None) -> Iterator[Message]:
+def subscribe_all(
+    endpoint: str, timeout: float | None = None, keys: Path | str | None = None
+) -> Iterator[Message]:
     """As `subscribe`, with the `Cameras` and `Status` messages too."""
-    socket = open_socket(zmq.SUB, endpoint, bind=False, subscribe=b"")
+    folder = Path(keys).expanduser() if keys else None
+    socket = open_socket(zmq.SUB, endpoint, False, folder, subscribe=b"", **REDIAL)
     pending: deque[Message] = deque()
+    live = False
     try:
         while True:
             arrived = waiting(socket, 0 if pending else timeout, READ_AHEAD - len(pending))
@@ -37,11 +50,26 @@ def subscribe_all(endpoint: str, timeout: float | None = None) -> Iterator[Messa
                 raise TimeoutError(f"nothing from {endpoint} for {timeout:g} s")
             pending.extend(filter(None, map(_decode, arrived)))
             if pending and not _stale(message := pending.popleft(), pending):
+                live = message.captured is not None if isinstance(message, Poses) else live
+                handed = time.monotonic()
                 yield message
                 if isinstance(message, Status) and message.ended:
                     return
+                if live and time.monotonic() - handed > LONG_PAUSE:
+                    pending = _cleared(socket, pending)
     finally:
         close_socket(socket)
+
+
+def _cleared(socket: Socket, pending: deque[Message]) -> deque[Message]:
+    """Empty the queues, and keep only the last that was said of the rig."""
+    newest = {type(message): message for message in pending}
+    while arrived := waiting(socket, SETTLE, READ_AHEAD):
+        others = (frames for frames in arrived if frames[0] != b"poses")
+        newest |= {type(message): message for message in filter(None, map(_decode, others))}
+        if len(arrived) == 1:  # as they are published
+            break
+    return deque(newest[kind] for kind in (Cameras, Status) if kind in newest)
 
 
 def _decode(frames: list[bytes]) -> Message | None:

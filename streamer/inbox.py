@@ -3,18 +3,23 @@
 import logging
 import math
 import time
-from dataclasses import dataclass
+from collections import deque
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from pathlib import Path
 
 import zmq
 
-from streamer.limits import MAX_CAMERAS
+from streamer.limits import MAX_CAMERAS, MAX_RATE
 from streamer.link import VERSION, Batch, End, Hello, LinkMessage, Refusal, Welcome, pack, unpack
 from streamer.messages import Keypoints
 from streamer.sockets import LINGER_MS, close_socket, open_socket, waiting
 from streamer.text import PARSE_ERRORS
 
 STALE = 0.5  # seconds behind its camera's newest at which a queued live frame is passed over
+ANCIENT = 10.0  # seconds since `captured` after which a live frame is of no use
+BURST = 2 * MAX_RATE  # live frames that may come at once, as after a stall
+RECENT = 256  # frames whose arrival is remembered
 DRAIN = 1024  # messages taken at once
 
 log = logging.getLogger(__name__)
@@ -31,19 +36,39 @@ class Peer:
     dropped: int = 0
     ended: bool = False
     last_time: float = -math.inf
+    hello: Hello | None = None  # its latest
+    heard: float = field(default_factory=time.monotonic)
+    # When each recent live frame came, on the monotonic clock, and how long after `captured`.
+    arrivals: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=RECENT))
+    allowance: float = BURST
+
+    def hear(self, cost: int) -> None:
+        """Note a live message. Raises ValueError where it is over the limit of rate."""
+        now = time.monotonic()
+        self.allowance = min(BURST, self.allowance + MAX_RATE * (now - self.heard))
+        self.heard = now
+        if self.allowance < cost:
+            raise ValueError(f"{self.name} is over the limit of {MAX_RATE} frames a second")
+        self.allowance -= cost
 
 
 class Inbox:
     """Answers the cameras and checks what they send. A bad message is counted and dropped."""
 
-    def __init__(self, endpoint: str, live: bool | None = None, names: tuple[str, ...] = ()):
+    def __init__(
+        self,
+        endpoint: str,
+        live: bool | None = None,
+        names: tuple[str, ...] = (),
+        keys: Path | None = None,
+    ) -> None:
         """The first camera decides `live` if it is None. Any may join unless `names` are given."""
         self._socket = open_socket(
-            zmq.ROUTER, endpoint, bind=True, router_handover=1, linger=LINGER_MS
+            zmq.ROUTER, endpoint, True, keys, router_handover=1, linger=LINGER_MS
         )
         self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
         self.live, self._names = live, names
-        self.start: float | None = None  # Unix time at which files start to play
+        self.start: float | None = None  # Unix time of the live run's time 0, when files start
         self.peers: dict[str, Peer] = {}
         self.invalid = 0
         self._known: dict[bytes, Peer] = {}
@@ -70,22 +95,27 @@ class Inbox:
     def fresh(self) -> list[Keypoints]:
         """The live frames that `listen` took in, oldest first, less those that queued too long."""
         batches, kept = self.batches(), []
+        now, moment = time.time(), time.monotonic()
         newest = {peer.name: batch.frames[-1].captured or 0 for peer, batch in batches}
         for peer, batch in batches:
             for frame in batch.keypoints(peer.name):
-                if newest[peer.name] - (frame.captured or 0) > STALE:
+                captured = frame.captured or 0
+                if newest[peer.name] - captured > STALE or now - captured > ANCIENT:
                     peer.dropped += 1
-                else:
-                    kept.append(frame)
+                else:  # one frame from the future would make all that follow look late
+                    kept.append(replace(frame, captured=now) if captured > now else frame)
+                    peer.arrivals.append((moment, max(0.0, now - captured)))
         return sorted(kept, key=lambda frame: frame.captured or 0)
 
     def close(self) -> None:
         close_socket(self._socket)
 
     def _take(self, identity: bytes, message: LinkMessage) -> LinkMessage | None:
+        peer = self._known.get(identity)
+        if peer and self.live:
+            peer.hear(len(message.frames) if isinstance(message, Batch) else 1)
         if isinstance(message, Hello):
             return self._welcome(identity, message)
-        peer = self._known.get(identity)
         if peer is None:  # a live camera introduces itself again within a second
             return None if self.live else Refusal("fusion was restarted, or the name was taken")
         if isinstance(message, Batch):
@@ -104,8 +134,13 @@ class Inbox:
             peer = self.peers.setdefault(hello.camera, Peer(hello.camera, identity, hello.frames))
             self._known.pop(peer.identity, None)
             peer.identity, peer.expected, peer.count, peer.ended = identity, hello.frames, 0, False
-            self._known[identity] = peer
+            if not hello.new and self.live:  # what it sent before we started is no loss of ours
+                peer.count = -1
+            self._known[identity], peer.heard = peer, time.monotonic()
             log.info("camera %s joined", peer.name)
+        self._known[identity].hello = hello
+        if self.start is None:
+            self.start = hello.start or (time.time() if hello.feed else None)
         return Welcome(hello.sent, time.time(), self.start)
 
     def _objection(self, hello: Hello) -> str | None:
@@ -135,6 +170,6 @@ class Inbox:
     def _count(self, peer: Peer, first: int, frames: int) -> Refusal | None:
         if first != peer.count and not self.live:
             return Refusal("frames were lost on the way; start the camera again")
-        peer.dropped += max(0, first - peer.count)
+        peer.dropped += max(0, first - peer.count) if peer.count >= 0 else 0
         peer.count = first + frames
         return None

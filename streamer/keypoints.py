@@ -55,7 +55,11 @@ def write_keypoints(path: Path | str, frames: Iterable[Keypoints]) -> None:
     """Write frames so that `read_keypoints` gives back the very same numbers."""
     with blaming(Path(path)), open(path, "wb") as file:
         for frame in frames:
-            file.write(msgspec.json.encode(_line(frame)) + b"\n")
+            file.write(keypoints_line(frame))
+
+
+def keypoints_line(frame: Keypoints) -> bytes:
+    return msgspec.json.encode(_line(frame)) + b"\n"
 
 
 def is_recording(path: Path) -> bool:

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from streamer.layouts import Matrix, from_background, to_background
-from streamer.limits import MAX_COORDINATE, MAX_PEOPLE, Count, Name, Seconds, Side
+from streamer.limits import MAX_COORDINATE, MAX_PEOPLE, Count, Name, Note, Seconds, Side
 from streamer.messages import Keypoints, Stamp
 from streamer.skeleton import JOINTS
 
@@ -29,6 +29,10 @@ class Hello(_Tagged):
     new: bool  # it has had no answer yet, and takes the name from any node that has it
     frames: Count | None  # about how many it will send
     sent: Seconds  # Unix time on its own clock
+    feed: bool = False  # a stream or webcam, which cannot wait for a start
+    start: Seconds | None = None  # the run's, as it was last told, for a restarted fusion node
+    trouble: Note = ""  # why its source gives no picture
+    strain: Note = ""  # what it leaves undone to keep up
 
 
 class Welcome(_Tagged):
@@ -36,7 +40,7 @@ class Welcome(_Tagged):
 
     sent: Seconds  # the hello's
     now: Seconds  # Unix time on fusion's clock
-    start: Seconds | None  # when files start to play, on that clock; None until all are ready
+    start: Seconds | None  # the run's time 0, on that clock; None until all files are ready
 
 
 class Refusal(_Tagged):

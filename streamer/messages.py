@@ -91,6 +91,11 @@ class CameraStatus:
     repairs: int = 0  # times that a person's arms or legs had left and right exchanged
     moving: bool = False  # it pans, tilts or zooms, and is followed
     dropped: int = 0  # live only: frames passed over to keep up
+    # The rest is live only.
+    state: Literal["absent", "live", "degraded", "no picture", "away", "ended"] | None = None
+    note: str = ""  # the camera node's own word on why it has no picture, or is degraded
+    rate: float | None = None  # frames a second that reach fusion
+    latency: float | None = None  # median seconds from `captured` to fusion
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,3 +107,4 @@ class Status:
     reasons: list[str] = field(default_factory=list)  # whole sentences
     cameras: dict[str, CameraStatus] = field(default_factory=dict)
     ended: bool = False  # every source has ended, and no message follows
+    invalid_messages: int = 0  # from camera nodes, dropped

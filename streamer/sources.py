@@ -16,6 +16,7 @@ from streamer.limits import MAX_CAMERAS, MAX_NAME, Name
 from streamer.messages import Keypoints
 from streamer.openpose import frame_files, read_openpose
 from streamer.text import blaming, natural, read_lines
+from streamer.urls import is_live
 
 VIDEOS = {".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"}
 VIDEOS |= {".mts", ".mxf", ".ogv", ".ts", ".webm", ".wmv"}
@@ -66,7 +67,9 @@ class Source:
             return sum(1 for _ in read_lines(Path(self.location)))
         if self.kind == "openpose":
             return len(frame_files(Path(self.location)))
-        from streamer import video
+        if self.kind == "live":
+            return None
+        from streamer import video  # only here: runs on keypoints need no decoder
 
         return video.frame_count(self.location)
 
@@ -129,9 +132,7 @@ def _kind(location: str) -> Kind:
         return "openpose" if 2 * suffixes[".json"] > suffixes.total() else "images"
     if os.path.isfile(path):
         return "keypoints" if path.suffix.lower() in KEYPOINTS | {".json"} else "video"
-    from streamer import video  # only here: runs on keypoints need no decoder
-
-    if video.is_live(location):
+    if is_live(location):
         return "live"
     fault = "not a regular file" if os.path.exists(location) else "no such file or folder"
     raise PosecastError(f"{location}: {fault}")

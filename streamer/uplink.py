@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import zmq
 
@@ -24,28 +25,40 @@ from streamer.link import (
     unpack,
 )
 from streamer.messages import Keypoints
-from streamer.sockets import BACKLOG, close_socket, open_socket, waiting
+from streamer.sockets import BACKLOG, REDIAL, close_socket, open_socket, waiting
 from streamer.text import PARSE_ERRORS
 
-HELLO_EVERY = 1.0  # seconds; also how soon a restarted fusion node learns of a live camera
+HELLO_EVERY = 0.5  # seconds; also how soon a restarted fusion node learns of a live camera
 ASK_EVERY = 0.05  # seconds between asking whether the other nodes are ready
 CLOCK_SAMPLES = 16  # recent round trips, of which the quickest sets the clock
 QUICK_ANSWER = 0.002  # seconds that a live camera pauses for an answer, to time it well
 BATCH_WAIT = 0.2  # seconds that a file's frames wait for company; the progress bar's step
 END_WAIT = 3.0  # seconds that a live camera waits for fusion to confirm the end
 QUEUE = 8  # messages on their way out
+GIVE_UP_MS = 3000  # that sent frames may go unacknowledged before a live camera dials again
 
 log = logging.getLogger(__name__)
 
 
 class _Uplink:
     live: bool
+    feed, trouble, strain = False, "", ""  # as in `Hello`
 
-    def __init__(self, endpoint: str, camera: str, frames: int | None = None) -> None:
+    def __init__(
+        self, endpoint: str, camera: str, frames: int | None = None, keys: Path | None = None
+    ) -> None:
         # An identity of its own lets fusion know this node again after a reconnection.
         identity = uuid.uuid4().hex.encode()
+        redial = {**REDIAL, "tcp_maxrt": GIVE_UP_MS} if self.live else {}
         self._socket = open_socket(
-            zmq.DEALER, endpoint, bind=False, routing_id=identity, immediate=1, sndhwm=QUEUE
+            zmq.DEALER,
+            endpoint,
+            False,
+            keys,
+            routing_id=identity,
+            immediate=1,
+            sndhwm=QUEUE,
+            **redial,
         )
         self._camera, self._frames = camera, frames
         self._trips: deque[tuple[float, float]] = deque(maxlen=CLOCK_SAMPLES)  # time taken, skew
@@ -59,8 +72,9 @@ class _Uplink:
     def _greet(self, patience: float) -> bool:
         """Say hello, and tell whether an answer came in time."""
         self._greeted = time.monotonic()
-        hello = Hello(VERSION, self._camera, self.live, not self._trips, self._frames, time.time())
-        return self._offer(hello, patience) and self._listen(patience)
+        who = VERSION, self._camera, self.live, not self._trips, self._frames
+        hello = Hello(*who, time.time(), self.feed, self._start, self.trouble, self.strain)
+        return self._listen(patience if self._offer(hello, patience) else 0)
 
     def _offer(self, message: LinkMessage, patience: float = 0.0) -> bool:
         if not self._socket.poll(round(1000 * patience), zmq.POLLOUT):
@@ -83,8 +97,11 @@ class _Uplink:
         self._confirmed |= isinstance(answer, End)
         if isinstance(answer, Welcome):
             now = time.time()
-            self._trips.append((abs(now - answer.sent), answer.now - (answer.sent + now) / 2))
-            self._start = answer.start
+            trip, skew = abs(now - answer.sent), answer.now - (answer.sent + now) / 2
+            if any(abs(skew - s) > trip + t + QUICK_ANSWER for t, s in self._trips):
+                self._trips.clear()  # one of the two clocks has been set
+            self._trips.append((trip, skew))
+            self._start = answer.start or self._start
 
     def _join(self) -> None:
         if not self._greet(HELLO_EVERY):
@@ -124,17 +141,17 @@ class LiveUplink(_Uplink):
 
     live = True
 
-    def join(self, together: bool) -> float:
-        """Wait for fusion, and for all other cameras if `together`; then, seconds to the start."""
+    def join(self) -> float:
+        """Wait for fusion, and a file for the other cameras. The run's time 0, as a Unix time."""
         self._join()
-        if together and self._start is None:
+        if self._start is None:
             log.info("waiting for the other cameras")
-        while together and self._start is None:
+        while self._start is None:
             time.sleep(ASK_EVERY)
             self._greet(HELLO_EVERY)
         for _ in range(3):  # the first answer may have queued while fusion was starting
             self._greet(ASK_EVERY)
-        return max(0.0, self._start - self._skew() - time.time()) if together and self._start else 0
+        return self._start - self._skew()
 
     def send(self, number: int, frame: Keypoints, arrived: float) -> None:
         """Send the source's frame `number`, which reached this host at Unix time `arrived`."""
@@ -148,9 +165,10 @@ class LiveUplink(_Uplink):
 
     def end(self, frames: int) -> None:
         deadline = time.monotonic() + END_WAIT
-        self._offer(End(frames), END_WAIT)
         while not self._confirmed and time.monotonic() < deadline:
-            self._listen(ASK_EVERY)
+            self._offer(End(frames), HELLO_EVERY)
+            self._listen(HELLO_EVERY)
+            self.keep_in_touch()
 
     def _skew(self) -> float:
         """Fusion's clock minus ours, as NTP has it; 0 where a round trip can't tell."""

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from nodes.camera.node import _Newest
 from streamer import uplink
 from streamer.errors import PosecastError
-from streamer.inbox import Inbox
-from streamer.limits import MAX_BYTES, MAX_PEOPLE
+from streamer.inbox import BURST, Inbox, Peer
+from streamer.limits import MAX_BYTES, MAX_PEOPLE, MAX_RATE
 from streamer.link import MAX_BATCH, Batch, End, Hello, Refusal, pack, unpack
 from streamer.messages import Keypoints
 from streamer.sockets import ANY_PORT, close_socket, open_socket
@@ -96,15 +96,16 @@ def test_captured_is_put_on_fusions_clock(inbox, stack, monkeypatch):
     ahead = SimpleNamespace(**vars(time) | {"time": lambda: time.time() + 3600})
     monkeypatch.setattr(uplink, "time", ahead)
     link = stack.enter_context(closing(uplink.LiveUplink(inbox.endpoint, "cam")))
-    now = time.time()
-    serve(inbox, lambda: (link.join(False), link.send(0, frame(0), now + 3600), link.end(1)))
+    now, link.feed = time.time() - 2, True
+    serve(inbox, lambda: (link.join(), link.send(0, frame(0), now + 3600), link.end(1)))
     assert inbox.fresh()[0].captured == pytest.approx(now, abs=0.5)
 
 
 def test_a_live_backlog_gives_way_to_the_newest_and_drops_are_counted(inbox, node):
     ask = node()
     ask(hello())
-    ask(*(Batch.of(n, [frame(n * 0.3, captured=100 + n * 0.3)]) for n in (0, 1, 3, 4)), End(5))
+    now = time.time() - 2
+    ask(*(Batch.of(n, [frame(n * 0.3, captured=now + n * 0.3)]) for n in (0, 1, 3, 4)), End(5))
     assert [kept.time for kept in inbox.fresh()] == [3 * 0.3, 4 * 0.3]
     assert inbox.peers["cam"].dropped == 3
 
@@ -124,11 +125,11 @@ def test_a_slow_camera_takes_the_newest_frame_and_then_the_sources_error():
 def test_a_restarted_camera_takes_over_its_name(inbox, node):
     old, new = node(), node()
     old(hello())
-    old(Batch.of(0, [frame(50, captured=100)]), hello(new=False))
+    old(Batch.of(0, [frame(50, captured=time.time())]), hello(new=False))
     inbox.fresh()
     new(hello())
-    new(Batch.of(0, [frame(0, captured=102)]), hello(new=False))
-    old(Batch.of(1, [frame(51, captured=102)]), hello(new=False))
+    new(Batch.of(0, [frame(0, captured=time.time())]), hello(new=False))
+    old(Batch.of(1, [frame(51, captured=time.time())]), hello(new=False))
     assert [kept.time for kept in inbox.fresh()] == [0]
     assert "taken its name" in old(hello(new=False)).reason
 
@@ -142,7 +143,7 @@ def test_cameras_that_dont_fit_are_told_why(node):
 def test_invalid_messages_are_counted_and_dropped(inbox, node):
     ask = node()
     ask(hello())
-    good = msgpack.unpackb(pack(Batch.of(0, [frame(0, captured=1)])))
+    good = msgpack.unpackb(pack(Batch.of(0, [frame(0, captured=time.time())])))
     changes = [
         {"points": np.full(69, np.nan, "<f4").tobytes()},
         {"points": np.full(69, 2, "<f4").tobytes()},
@@ -155,6 +156,29 @@ def test_invalid_messages_are_counted_and_dropped(inbox, node):
     bad = [b"", b"\xc1", *(msgpack.packb(good | change) for change in changes)]
     assert ask(*bad, msgpack.packb(good), End(1)) == End(1)
     assert (inbox.invalid, len(inbox.fresh())) == (len(bad), 1)
+
+
+def test_a_frame_from_the_future_or_the_distant_past_misleads_nobody(inbox, node):
+    ask = node()
+    ask(hello())
+    ask(Batch.of(0, [frame(0, captured=1.0)]), hello(new=False))
+    assert inbox.fresh() == []
+    ask(Batch.of(1, [frame(1, captured=9e9)]), hello(new=False))
+    assert inbox.fresh()[0].captured <= time.time()
+
+
+def test_a_flood_is_cut_to_the_limit_of_rate(monkeypatch):
+    peer, taken = Peer("cam", b"", None, heard=0.0), 0
+    for number in range(20 * MAX_RATE):  # in two seconds
+        monkeypatch.setattr(time, "monotonic", lambda number=number: number / (10 * MAX_RATE))
+        with suppress(ValueError):
+            peer.hear(1)
+            taken += 1
+    assert taken == pytest.approx(BURST + 2 * MAX_RATE, abs=2)
+
+
+def test_a_restarted_fusion_node_learns_the_runs_start_from_a_camera(inbox, node):
+    assert node()(Hello(1, "cam", True, False, None, 0.0, start=1234.5)).start == 1234.5
 
 
 @given(start=st.integers(0, 120), junk=st.binary(min_size=1, max_size=4))

@@ -3,21 +3,21 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
-import time
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 import av
 import pytest
+from processes import DEADLINE, free_endpoint, free_port, until
 from scenes import Scene, crowd, ring
 
 from calibration.files import read_calibration, write_calibration
 from streamer import Poses, read_recording, subscribe
-from streamer.keypoints import write_keypoints
+from streamer.keypoints import read_keypoints, write_keypoints
 
 POSECAST = str(Path(sys.executable).with_name("posecast"))
 CAMERAS = ["cam0", "cam1", "cam2"]
@@ -26,7 +26,6 @@ FILES = [f"{name}.jsonl" for name in CAMERAS]
 LIVE = [*(f"{name}={name}-long.jsonl" for name in CAMERAS), "--realtime"]
 KNOWN = ["--calibration", "rig.toml", *(f"--offset={name}=0" for name in CAMERAS)]
 EARLIER = "an earlier result\n"
-DEADLINE = 300  # seconds; the first run compiles
 
 TEN_LINE_SUBSCRIBER = """
 import sys, msgpack, zmq
@@ -48,7 +47,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes
 def footage(tmp_path_factory):
     """Three cameras' keypoints of two people, and the true rig."""
     folder = tmp_path_factory.mktemp("footage")
-    scene = Scene(ring(3), crowd(2), seconds=60)
+    scene = Scene(ring(3), crowd(2), seconds=120)
     for name, frames in scene.film().items():
         write_keypoints(folder / f"{name}.jsonl", frames[:200])
         write_keypoints(folder / f"{name}-long.jsonl", frames)
@@ -103,18 +102,6 @@ def group(process):
     return [pid for _, pid in sorted(found)]
 
 
-def until(condition, seconds=DEADLINE):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def free_endpoint():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return f"tcp://127.0.0.1:{server.getsockname()[1]}"
-
-
 def published(run, endpoint):
     """The poses of a run, without waiting on for one that has failed."""
     while True:
@@ -159,36 +146,56 @@ def test_a_launch_file_and_nodes_started_by_hand_agree_and_dont_collide(start):
     assert Path("launched.jsonl").read_bytes() == Path("by-hand.jsonl").read_bytes()
 
 
-def test_realtime_reaches_a_subscriber_that_has_only_pyzmq_and_msgpack(start):
-    endpoint = free_endpoint()
-    plain = start("-P", "-c", TEN_LINE_SUBSCRIBER, endpoint, program=sys.executable)
-    run = start("run", *LIVE, *KNOWN, "--publish", endpoint)
-    poses = list(islice((p for p in published(run, endpoint) if len(p.ids)), 25))
-    assert finish(plain)[1] in ("world 23 True\n", "body 23 True\n")
-    run.terminate()
-    assert finish(run)[0] == 130
-    assert poses[-1].xyz.shape[1:] == (23, 3)
-    assert poses[-1].captured - poses[0].captured > (poses[-1].time - poses[0].time) / 10
+def children(run):
+    """The resource tracker, the fusion node and the cameras, with any that restarted last."""
+    return [*map(int, Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text().split())]
 
 
-@pytest.mark.parametrize("ending", ["ctrl-c", "launcher killed", "camera killed"])
-def test_every_process_ends_and_nothing_is_lost(start, ending):
+def test_a_live_run_outlasts_its_nodes_and_loses_nothing(start):
     Path("poses.jsonl").write_text(EARLIER)
+    endpoint, port = free_endpoint(), free_port()
+    plain = start("-P", "-c", TEN_LINE_SUBSCRIBER, endpoint, program=sys.executable)
+    outputs = ["--publish", endpoint, "--out", "poses.jsonl", "--save-keypoints", "2d"]
+    run = start("run", *LIVE, *KNOWN, *outputs, "--metrics", str(port))
+    world = (p for p in published(run, endpoint) if len(p.ids) and p.frame == "world")
+    before = next(world)
+    assert before.xyz.shape[1:] == (23, 3)
+    assert finish(plain)[1] in ("world 23 True\n", "body 23 True\n")
+    for victim in children(run)[1:3]:  # fusion, and the camera that sets the time
+        os.kill(victim, signal.SIGKILL)
+    assert next(poses for poses in world if poses.epoch > before.epoch).captured > before.captured
+
+    def all_live():
+        with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/metrics") as page:
+            text = page.read().decode()
+        return all(f'state{{camera="{name}",state="live"}} 1.0' in text for name in CAMERAS)
+
+    until(all_live)
+    assert "Frame: world" in finish(start("status", endpoint))[1]
+    os.killpg(run.pid, signal.SIGINT)
+    status, _, errors = finish(run)
+    assert status == 130
+    assert errors.count("starting it again") == 2
+    assert "Trust in the rig" in errors
+    assert Path("poses.jsonl").read_text() == EARLIER
+    recorded = instants("poses.partial.jsonl")
+    assert before.time in [poses.time for poses in recorded if poses.epoch == before.epoch]
+    assert recorded[-1].epoch > before.epoch
+    for name in CAMERAS:
+        filmed = {frame.time: frame for frame in read_keypoints(f"{name}-long.jsonl", name)}
+        kept = list(read_keypoints(f"2d/{name}.jsonl", name))
+        assert kept[0].time < before.time < kept[-1].time
+        assert all((frame.points == filmed[frame.time].points).all() for frame in kept)
+
+
+def test_every_process_ends_with_a_killed_launcher(start):
     endpoint = free_endpoint()
     run = start("run", *LIVE, *KNOWN, "--publish", endpoint, "--out", "poses.jsonl")
     next(poses for poses in published(run, endpoint) if len(poses.ids))
-    children = Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text().split()
-    if ending == "ctrl-c":
-        os.killpg(run.pid, signal.SIGINT)
-    else:
-        os.kill(run.pid if ending == "launcher killed" else int(children[-1]), signal.SIGKILL)
-    status, _, errors = finish(run)
-    assert status == {"ctrl-c": 130, "launcher killed": -9, "camera killed": 1}[ending]
-    assert ("camera cam2 ended unexpectedly" in errors) == (ending == "camera killed")
-    assert ("Trust in the rig" in errors) == (ending == "ctrl-c")
-    assert Path("poses.jsonl").read_text() == EARLIER
-    assert any(len(poses.ids) for poses in instants("poses.partial.jsonl"))
-    assert Path("poses.partial.jsonl").read_text().endswith("}\n")
+    run.kill()
+    assert finish(run)[0] == -9
+    assert any(len(poses.ids) for poses in instants("poses.jsonl"))
+    assert Path("poses.jsonl").read_text().endswith("}\n")
 
 
 @pytest.mark.parametrize(
@@ -200,9 +207,9 @@ def test_every_process_ends_and_nothing_is_lost(start, ending):
         ([*FILES, "late-fault.jsonl"], "late-fault.jsonl, line 4"),
         ([*FILES, "--offset", "cam7=1"], "given for cam7"),
         ([*FILES, "--out", FILES[1]], "is an input"),
-        ([*FILES, "--speed"], "unrecognized arguments"),
+        ([*FILES, "--speed=rtsp://me:secret@127.0.0.1"], "arguments: --speed=rtsp://... "),
         (["a.jsonl", "b.jsonl"], "no people were found"),
-        (["a.jsonl", "b.jsonl", "--realtime"], "no people were found"),
+        ([*FILES, "--state", "b.jsonl"], "b.jsonl: "),
         (["a.jsonl", FILES[0]], "a: "),
     ],
 )

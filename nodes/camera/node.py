@@ -1,16 +1,19 @@
 """The camera node: one source in, keypoints out to fusion."""
 
 import itertools
+import logging
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from nodes.camera.estimators import Choice
+from nodes.camera.journal import Journal
 from streamer.keypoints import DECIMALS
 from streamer.limits import MAX_PEOPLE
 from streamer.messages import Keypoints
@@ -19,80 +22,143 @@ from streamer.uplink import FileUplink, LiveUplink
 
 IDLE = 0.1  # seconds without a frame after which the node looks after its link
 READY_KEYPOINTS = 16  # frames that may queue where they need no detector, and leave in no time
+RUN_UP = 12  # frames that a resumed file repeats, for the detector to find its people again
+OVERDUE = 0.2  # seconds: a file that joins a run under way passes over frames that are so late
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class CameraJob:
     source: Source
     realtime: bool = False
-    model: Path | None = None
-    threads: int = 1
+    choice: Choice = field(default_factory=Choice)
+    keys: Path | None = None
+
+    @property
+    def live(self) -> bool:
+        return self.realtime or self.source.kind == "live"
+
+    def journal(self) -> Journal:
+        files = [Path(self.source.location)]
+        files += [value for value in vars(self.choice).values() if isinstance(value, Path)]
+        return Journal(files, (self.source.fps, replace(self.choice, threads=1)))
+
+    def forget(self) -> None:
+        """Call this once the file's keypoints have served."""
+        if self.source.has_pixels and not self.live:
+            self.journal().discard()
 
 
 def keypoints(job: CameraJob) -> Iterator[Keypoints]:
     """Every frame's keypoints: what `detect` writes, and what a run on files sends."""
-    frames, detect = _open(job)
-    return map(detect, frames)
+    source = job.source
+    if source.kind == "live":
+        detect = _Detecting(job)
+        return map(detect, _feed(source).frames(patient=False))
+    return _resumed(job, _frames(source)) if source.has_pixels else _frames(source)
 
 
 def run_camera(job: CameraJob, fusion: str) -> None:
     """Send the source to the fusion node at that endpoint, until it ends."""
     source = job.source
-    if job.realtime or source.kind == "live":
-        with closing(LiveUplink(fusion, source.name)) as feed:
+    if job.live:
+        with closing(LiveUplink(fusion, source.name, keys=job.keys)) as feed:
             _run_live(job, feed)
     else:
-        with closing(FileUplink(fusion, source.name, source.frame_count())) as link:
+        with closing(FileUplink(fusion, source.name, source.frame_count(), job.keys)) as link:
             link.send_all(keypoints(job))
 
 
-def _open(job: CameraJob) -> tuple[Iterator[Any], Callable[[Any], Keypoints]]:
-    """The source's frames, each with a `time`, and what turns one into keypoints."""
-    source = job.source
-    if not source.has_pixels:
-        return _started(source.keypoints()), lambda frame: frame
-    from streamer import video  # these take a while to import, and keypoints need neither
+def _feed(source: Source) -> Any:
+    from streamer.feeds import Feed  # decoders take a while to import, and keypoints need none
 
-    frames = video.frames(source.location, source.fps)
-    frames = frames if source.kind == "live" else _started(frames)
-    from nodes.camera.detect import Detector
-
-    detector = Detector(source.name, job.model, job.threads)
-
-    def detect(frame: video.Frame) -> Keypoints:
-        found = detector.push(frame)
-        return replace(found, points=found.points[:MAX_PEOPLE].round(DECIMALS))
-
-    return frames, detect
+    return Feed(source.name, source.location, source.fps, source.size)
 
 
-def _started(frames: Iterator[Any]) -> Iterator[Any]:
-    """The same frames with the first one read, so that a bad file fails before anyone waits."""
+def _frames(source: Source) -> Iterator[Any]:
+    """A file's frames, with the first one read, so that a bad file fails before anyone waits."""
+    if source.has_pixels:
+        from streamer import video
+
+        frames: Iterator[Any] = video.frames(source.location, source.fps)
+    else:
+        frames = source.keypoints()
     return itertools.chain(list(itertools.islice(frames, 1)), frames)
 
 
+class _Detecting:
+    """Turns a frame into the keypoints that are sent."""
+
+    def __init__(self, job: CameraJob) -> None:
+        from nodes.camera.detect import Detector
+
+        self.detector = Detector(job.source.name, job.choice.model, job.choice.threads)
+
+    def __call__(self, frame: Any) -> Keypoints:
+        found = self.detector.push(frame)
+        second = found.runners_up
+        return replace(
+            found,
+            points=found.points[:MAX_PEOPLE].round(DECIMALS),
+            runners_up=None if second is None else second[:MAX_PEOPLE].round(DECIMALS),
+            stamp=getattr(frame, "stamp", None),
+        )
+
+
+def _resumed(job: CameraJob, frames: Iterator[Any]) -> Iterator[Keypoints]:
+    """What an interrupted run found in the file, and then the rest."""
+    journal, done, shot = job.journal(), 0, 0
+    for found in journal.read(job.source.name):
+        done, shot = done + 1, found.shot + 1
+        yield found
+    if done:
+        log.warning("%s: taking %d frames from an earlier, unfinished run", job.source.name, done)
+    run_up = min(done, RUN_UP)
+    rest = map(_Detecting(job), itertools.islice(frames, done - run_up, None))
+    # The background's motion is measured afresh, which is what a new shot stands for.
+    shifted = (replace(f, shot=f.shot + shot) for f in itertools.islice(rest, run_up, None))
+    yield from journal.written(shifted, done)
+
+
 def _run_live(job: CameraJob, link: LiveUplink) -> None:
-    frames, detect = _open(job)
-    is_file = job.source.kind != "live"
-    delay = link.join(together=is_file)
-    if is_file:
-        frames = _paced(frames, time.monotonic() + delay)
-    newest = _Newest(frames, 1 if job.source.has_pixels else READY_KEYPOINTS)
+    source = job.source
+    feed = _feed(source) if source.kind == "live" else None
+    frames = feed.frames() if feed else _frames(source)
+    detect: Callable[[Any], Keypoints] = _Detecting(job) if source.has_pixels else lambda f: f
+    link.feed = feed is not None
+    start = link.join()
+    frames = _dated(frames, start) if feed else _played(frames, start)
+    newest = _Newest(frames, 1 if source.has_pixels else READY_KEYPOINTS)
     while not newest.exhausted():
         if taken := newest.take(IDLE):
             number, frame, arrived = taken
             link.send(number, detect(frame), arrived)
+        link.trouble = feed.trouble if feed else ""
         link.keep_in_touch()
     link.end(newest.count)
 
 
-def _paced(frames: Iterator[Any], start: float) -> Iterator[Any]:
-    """Each frame when it is due, the first at `start` on the monotonic clock."""
-    origin = None
+def _dated(frames: Iterator[Any], start: float) -> Iterator[Any]:
+    """A feed's frames with their times counted from the run's start, at Unix time `start`.
+
+    So feeds differ only by their delays, whenever each was opened and however often.
+    """
+    opened = None
     for frame in frames:
-        origin = start - frame.time if origin is None else origin
-        time.sleep(max(0.0, origin + frame.time - time.monotonic()))
-        yield frame
+        opened = time.time() - start - frame.time if opened is None else opened
+        yield replace(frame, time=opened + frame.time)
+
+
+def _played(frames: Iterator[Any], start: float) -> Iterator[Any]:
+    """A file's frames, each when it is due, the first at Unix time `start`."""
+    origin, joined = None, False
+    for frame in frames:
+        origin = time.monotonic() + start - time.time() - frame.time if origin is None else origin
+        wait = origin + frame.time - time.monotonic()
+        if joined := joined or wait > -OVERDUE:
+            time.sleep(max(0.0, wait))
+            yield frame
 
 
 class _Newest:
