@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -95,25 +95,63 @@ def from_detections(
     return Bodies(time, person, xyz, points, velocity, taken, np.zeros(members.shape))
 
 
+class _Found(NamedTuple):
+    """`Groups` of many instants, with each view's own numbers for its detections."""
+
+    time: np.ndarray
+    members: np.ndarray
+    states: np.ndarray
+    xyz: np.ndarray
+    errors: np.ndarray
+
+
 def gather(
     rig: Rig, footage: Mapping[str, Footage], times: np.ndarray, gate: float
 ) -> tuple[Bodies, np.ndarray]:
     """The bodies that the rig finds at `times`, and how many people each view shows in all."""
-    views, centres = [footage[name] for name in rig.names], rig.centres
-    instant, camera, detection, rays = map(
-        np.concatenate,
-        zip(*(_rays(rig, name, footage[name], times) for name in rig.names), strict=True),
+    found, people = _find(rig, footage, times, gate)
+    bodies = from_detections([footage[name] for name in rig.names], *found[:4])
+    return replace(bodies, error=found.errors), people
+
+
+def linked(
+    rig: Rig, partner: str, footage: Mapping[str, Footage], times: np.ndarray, gate: float
+) -> Bodies:
+    """The bodies of a rig without its last camera, where that one and `partner` see the same.
+
+    Two views judge distance by people's size alone, so a newcomer that fits its partner well
+    can still be too far off for `gather` to join it to the rest.
+    """
+    *others, newcomer = rig.names
+    old, _ = _find(rig.only(others), footage, times, gate)
+    pair, _ = _find(rig.only([partner, newcomer]), footage, times, gate)
+    c = others.index(partner)
+    rows, matches = np.nonzero(
+        (old.members[:, [c]] == pair.members[:, 0]) & (old.time[:, None] == pair.time)
     )
-    found = []
+    members = np.column_stack([old.members[rows], pair.members[matches, 1]])
+    turned = old.states[rows, c] ^ pair.states[matches, 0] ^ pair.states[matches, 1]
+    states = np.column_stack([old.states[rows], turned])
+    return from_detections(
+        [footage[n] for n in rig.names], old.time[rows], members, states, old.xyz[rows]
+    )
+
+
+def _find(
+    rig: Rig, footage: Mapping[str, Footage], times: np.ndarray, gate: float
+) -> tuple[_Found, np.ndarray]:
+    views = [_rays(rig, name, footage[name], times) for name in rig.names]
+    instant, camera, detection, rays = map(np.concatenate, zip(*views, strict=True))
+    found, centres = [], rig.centres
     for t, time in enumerate([*times, 0.0]):  # the last, empty, gives the shapes if there is none
         now = np.flatnonzero(instant == t)
-        groups = group(rays[now], camera[now], centres, gate)
-        members = np.append(detection[now], -1)[groups.members]
-        found.append((np.full(len(members), time), members, *groups[1:]))
-    time_of, members, states, errors, poses = map(np.concatenate, zip(*found, strict=True))
-    xyz = np.where(poses[..., 3:] > SUPPORT, poses[..., :3], np.nan)
-    bodies = replace(from_detections(views, time_of, members, states, xyz), error=errors)
-    return bodies, np.bincount(camera, minlength=len(views))
+        members, states, errors, poses = group(rays[now], camera[now], centres, gate)
+        xyz = np.where(poses[..., 3:] > SUPPORT, poses[..., :3], np.nan)
+        members = np.append(detection[now], -1)[members]
+        found.append((np.full(len(members), time), members, states, xyz, errors))
+    return _Found(*map(np.concatenate, zip(*found, strict=True))), np.bincount(
+        camera, minlength=len(views)
+    )
 
 
 def _rays(rig: Rig, name: str, view: Footage, times: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -5,11 +5,13 @@ import numpy as np
 from calibration.anatomy import ANKLE_HEIGHT, STATURE, middle, relative_size
 from calibration.bodies import Bodies
 from calibration.camera import Camera, Similarity
+from calibration.rig import Rig
 from streamer.skeleton import pairs
 
 LEAN = np.radians(3)  # by which people's mean posture is off the vertical
 TILE = 0.7  # metres: footsteps within one tile count as one measurement of the ground
 BUMPS = 0.03  # metres by which such a measurement is off
+STRIDING = 0.4  # metres per second at which the lower foot slides back, in someone who walks
 LEG = 0.82  # metres from hip to ankle, standing
 
 
@@ -30,6 +32,35 @@ def level(bodies: Bodies, camera: Camera, height: float | None = None) -> Simila
     axes = axes_for(up, ahead)
     sole = floor - ANKLE_HEIGHT * (height or STATURE) / STATURE
     return Similarity(scale, axes, -axes @ centre - [0, 0, sole])
+
+
+def runs_on_the_spot(rig: Rig, bodies: Bodies) -> bool:
+    """Whether the feet in a level world stride, but the person gets nowhere.
+
+    That is how cameras that follow one person look, if they are taken to be fixed.
+    """
+    velocity = _velocities(rig, bodies)[..., :2]
+    (left, right), ankles = pairs("hip", "ankle")
+    forward = np.cross(bodies.xyz[:, left] - bodies.xyz[:, right], [0, 0, 1])[:, :2]
+    forward /= np.linalg.norm(forward, axis=1, keepdims=True)
+    lower = ankles[np.nan_to_num(bodies.xyz[:, ankles, 2]).argmin(1)]
+    slide = -np.nan_to_num(np.sum(velocity[np.arange(len(bodies)), lower] * forward, 1))
+    progress = np.linalg.norm(velocity[:, pairs("hip", "shoulder").ravel()].mean(1), axis=1)
+    return bool(slide.clip(-5, 5).mean() > max(STRIDING, 2 * np.median(progress)))
+
+
+def _velocities(rig: Rig, bodies: Bodies) -> np.ndarray:
+    """(bodies, joints, 3) metres per second, from the views' own."""
+    axes = np.array([camera.rotation[:2] for camera in rig.cameras.values()])
+    distances = np.linalg.norm(np.nanmean(bodies.xyz, 1)[:, None] - rig.centres, axis=-1)
+    metres = (
+        bodies.velocity * (distances / [c.focal for c in rig.cameras.values()])[..., None, None]
+    )
+    weight = bodies.points[..., 2]
+    normal = np.einsum("ncj,cak,cal->njkl", weight, axes, axes) + 1e-2 * np.eye(3)
+    return np.linalg.solve(normal, np.einsum("ncj,cak,ncja->njk", weight, axes, metres)[..., None])[
+        ..., 0
+    ]
 
 
 def _size(bodies: Bodies) -> float:

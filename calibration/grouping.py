@@ -118,7 +118,7 @@ def fit(
         if members[c] >= 0:
             exchange(rays[members[c]], states[c], seen[c])
     best = _cost(seen, centres, gate, errors, pose)
-    for c in range(len(centres)):
+    for c in np.argsort(-errors):  # the view that fits worst is the likeliest to be turned
         if members[c] >= 0:
             best += OWN_SIDES / 2 * _exchanges(states[c])
             for state in range(1, len(EXCHANGES)):

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from calibration.anatomy import STATURE
 from calibration.camera import Camera, Similarity
 from calibration.reprojection import CENTRE, DRIFT, LENS, OFFSET, POSE, RADIAL, UNKNOWNS
 from calibration.rig import Clock, Rig
@@ -23,6 +24,11 @@ class Known:
     reach: float = 5.0  # seconds that it goes to either side
     height: float | None = None  # the people's mean stature, metres
     moving: Collection[str] = ()  # cameras whose footage was steadied, and so shows no true lens
+
+    @property
+    def size(self) -> float | None:
+        """The people's size, relative to the standard; None where given cameras set the frame."""
+        return None if self.cameras else (self.height or STATURE) / STATURE
 
     def offset(self, name: str) -> float:
         """The offset that a camera has until something contradicts it."""

@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from calibration.agreement import FEWEST, GATE, Agreement, agreement
-from calibration.bodies import Bodies, gather
+from calibration.bodies import Bodies, gather, linked
 from calibration.bundle import adjust
 from calibration.footage import Footage
 from calibration.guesses import guesses
@@ -153,6 +153,13 @@ def _fit(
         first = (free if len(free) == 2 else alone) & (np.arange(free.shape[1]) != OFFSET)
         columns = [link.index(n) if n in link else -1 for n in rig.names]
         rig = adjust(rig, bodies.limbs().spread(BODIES).for_cameras(columns), first, NOISE, 8).rig
+        if len(free) > 2:
+            bodies = linked(rig, link[0], footage, instants(rig, footage, name, BODIES), 2 * GATE)
+            if len(bodies) >= FEWEST:
+                rig = adjust(rig, bodies.limbs().spread(BODIES), first, 2 * GATE, 4).rig
+                rig = adjust(
+                    rig, bodies.limbs().spread(BODIES), free if bending else alone, 2 * NOISE, 4
+                ).rig
     for gate in (2 * GATE, GATE, GATE):
         bodies, _ = gather(rig, footage, instants(rig, footage, name, BODIES), gate)
         if bodies.shown[:, -1].sum() < FEWEST / 2:

@@ -10,10 +10,11 @@ from calibration.anatomy import AGILITY
 from calibration.bones import hold
 from calibration.compiled import kernel
 
-ACCELERATION = 3.0  # m/s² per root hertz, for a joint of agility 1
+ACCELERATION = 1.75  # m/s² per root hertz, for a joint of agility 1
 ANCHOR = 1 / 0.15**2  # inverse variance: where no ray says, a joint stays by its first estimate
-ROUNDS = 2
-CALM, SNAP = 4.0, 6.0
+ROUNDS = 3
+CALM = 4.0  # times as stiff, where a joint turns out not to accelerate
+SNAP = 6.0  # how soon a joint that does is let off
 _BAND = 7  # a second difference links three instants of three coordinates
 
 

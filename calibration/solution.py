@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from calibration.agreement import FEWEST, GATE, Agreement, agreement, support, timed
+from calibration.agreement import FEWEST, GATE, TIGHT, Agreement, agreement, support, timed
 from calibration.bodies import Bodies, gather
 from calibration.bundle import adjust
 from calibration.camera import Similarity
@@ -19,6 +19,7 @@ from calibration.reprojection import DRIFT, OFFSET, UNKNOWNS
 from calibration.rig import Clock, Rig
 from calibration.search import Search
 from calibration.steadying import Anchor
+from streamer.skeleton import JOINTS
 
 BODIES = 500  # that a solution keeps and is fitted to: more add little but time
 SIGHTINGS = 3000  # bodies times cameras: a large rig needs fewer bodies
@@ -97,6 +98,24 @@ def _solve(footage: Mapping[str, Footage], known: Known) -> Solution:
         search.reasons[worst] = doubts[worst].doubt
         rig = solution.rig.only(name for name in rig.names if name != worst)
     raise Unsolved({name: search.reason(name) for name in footage})
+
+
+def as_given(rig: Rig, known: Known) -> Solution:
+    """A solution that rests on the user's word alone. It expects a fair fit of most people."""
+    shape = (0, len(rig.names), len(JOINTS))
+    parts = (
+        shape[:1],
+        shape[:1],
+        (0, len(JOINTS), 3),
+        (*shape, 3),
+        (*shape, 2),
+        shape[:2],
+        shape[:2],
+    )
+    nobody = Bodies(*(np.zeros(part, int if n == 1 else float) for n, part in enumerate(parts)))
+    fair = Agreement(2, 5, TIGHT, 0.0, False, 0.0, 0.0, 0.0, 0.0)
+    free = np.zeros((len(rig.names), UNKNOWNS))
+    return Solution(rig, known, nobody, free, dict.fromkeys(rig.names, fair))
 
 
 def _unprovable(solution: Solution) -> bool:

@@ -20,13 +20,12 @@ _SEEN = np.r_[AIM, CENTRE]  # what an instant's rays depend on
 # Random acceleration of an operator's pan, tilt, roll and zoom, per root hertz. Angles are in
 # picture widths, since a longer lens is moved more slowly.
 RESTLESS = np.array([0.12, 0.04, 0.002, 0.12])
-SLIP = (
-    0.0005,
-    0.03,
-)  # a measured background's drift: widths per root second, and share of the motion
+# A measured background drifts by so many widths per root second, and this share of its motion.
+SLIP = 0.0005, 0.01
 UNKNOWN = np.array([0.05, 0.05, 0.02, 0.05, 0.3, 0.1, 0.01, 0.2])  # of a camera that was just found
 FIRM = 1e-6  # the deviation of what is taken as known
 NOISE = 0.03  # metres in the mean of half a body's rays, allowing for errors that persist
+SWELL = 0.03  # by which one person's size seems to change, likewise
 AIRBORNE = 0.12  # metres by which a player's lower foot is off its usual height, likewise
 
 
@@ -37,6 +36,7 @@ class Sightings(NamedTuple):
     misses: np.ndarray  # (halves, cameras, 3) metres from the view's rays to the point
     weights: np.ndarray  # (halves, cameras)
     lift: np.ndarray  # (halves,) metres by which the person is above the ground; NaN if unknown
+    swelling: np.ndarray  # the log of each measured person's size over what it should be
 
 
 class Step(NamedTuple):
@@ -57,9 +57,15 @@ class Tripods:
         self._prior = self._covariance, self._covariance
 
     def loosen(self, c: int, metres: float) -> None:
-        """Let the people correct a camera's aim, and its centre by about so much."""
-        rows = c * STATES + _SEEN
-        self._covariance[rows, rows] += np.append(UNKNOWN[AIM], np.full(3, metres)) ** 2
+        """Let the people correct a camera's centre, and its aim where they are, by about so much."""
+        rows = c * STATES + np.arange(STATES)
+        angle = metres / (np.linalg.norm(self.cameras[c].centre) + 1)
+        self._covariance[rows, rows] += np.array([angle] * 4 + [0] * 4 + [metres] * 3) ** 2
+
+    def unsettle(self, c: int) -> None:
+        """Take a camera to be on the move, at unknown rates."""
+        rows = c * STATES + np.arange(STATES)[RATES]
+        self._covariance[rows, rows] += UNKNOWN[RATES] ** 2
 
     def restart(self, c: int, camera: Camera | None = None) -> None:
         """Take a camera's aim as barely known, and as that of `camera` if one is given."""
@@ -166,4 +172,8 @@ def _equations(cameras: Sequence[Camera], seen: Sightings) -> tuple[np.ndarray, 
     for c, block in enumerate(np.sum(weights * slopes @ slopes.mT, 0)):
         normal[7 * c : 7 * c + 7, 7 * c : 7 * c + 7] += block
     pull = np.sum(weights * slopes @ misses, 0).ravel() - np.tensordot(tug[..., 0], follow, 2)
-    return normal, pull, follow
+    # Zooming all cameras while the scene shrinks changes little but the people's sizes.
+    share = seen.weights[..., None] / (seen.weights.sum() + 1e-9) / SWELL
+    shrinks = -np.column_stack([0 * axes[:, 0], share.sum(0), np.sum(share * sight / distance, 0)])
+    normal += len(seen.swelling) * np.outer(shrinks, shrinks)
+    return normal, pull + shrinks.ravel() * seen.swelling.sum() / SWELL, follow

@@ -10,6 +10,8 @@ from calibration.anatomy import EXCHANGES, LIMB_JOINTS
 from calibration.camera import Camera, Similarity
 from calibration.ground import axes_for
 from calibration.rig import Clock
+from nodes.fusion.given import Given
+from nodes.fusion.recorded import Recorded
 from streamer.messages import Keypoints
 from streamer.skeleton import JOINTS
 
@@ -96,6 +98,18 @@ def ring(count, radius=8.0, heights=(2.0, 3.5, 2.7), arc=290.0):
     ]
 
 
+class Tripod:
+    """A camera as a function of time, which keeps on a figure and breathes its zoom."""
+
+    def __init__(self, centre, figure, focal):
+        self.centre, self.figure, self.focal = centre, figure, focal
+
+    def __call__(self, time):
+        hips = self.figure(time + np.linspace(-0.5, 0.5, 5))[:, 11:13, :2].mean((0, 1))
+        zoom = 1 + 0.15 * np.sin(0.5 * time + self.centre[0])
+        return looking(self.centre, (*hips, 1), self.focal * zoom)
+
+
 @dataclass
 class Scene:
     cameras: list
@@ -104,6 +118,7 @@ class Scene:
     clocks: dict = field(default_factory=dict)  # by camera number
     rates: dict = field(default_factory=dict)
     noise: float = 0.015  # metres, drifting
+    backgrounds: bool = False  # whether the keypoints carry the background's motion
     seed: int = 0
 
     def truth(self, times):
@@ -117,10 +132,12 @@ class Scene:
     def view(self, n):
         rng, camera = np.random.default_rng([self.seed, n]), self.cameras[n]
         times = np.arange(0, self.seconds, 1 / self.rates.get(n, 25))
-        xyz = self.truth(self.clocks.get(n, Clock()).shared(times))
+        shared = self.clocks.get(n, Clock()).shared(times)
+        xyz, path = self.truth(shared), [camera(t) if callable(camera) else camera for t in shared]
+        camera = path[0]
         xyz += self.noise * lfilter([0.7], [1, -0.7], rng.normal(size=xyz.shape), axis=0)
         xyz += 0.3 * rng.normal(size=xyz.shape) * (rng.random((*xyz.shape[:3], 1)) < 0.01)
-        xy = camera.project(xyz)
+        xy = np.array([now.project(people) for now, people in zip(path, xyz, strict=True)])
         inside = ((xy > 0) & (xy < camera.size)).all(-1)
         inside &= (xyz - camera.centre) @ camera.rotation[2] > 1
         score = rng.uniform(0.7, 0.95, inside.shape)
@@ -130,16 +147,22 @@ class Scene:
             points, EXCHANGES[bursts.repeat(8, 0)[: len(times)], :, None], 2
         )
         found = (inside.mean(-1) > 0.6) & (rng.random(inside.shape[:2]) > 0.02)
-        return [
+        frames = [
             Keypoints(f"cam{n}", float(time), camera.size, rng.permutation(people[shown]))
             for time, people, shown in zip(times, points, found, strict=True)
         ]
+        if self.backgrounds:
+            pictures = np.array([now.matrix @ now.rotation for now in path])
+            back = pictures[0] @ np.linalg.inv(pictures)
+            back /= np.cbrt(np.linalg.det(back))[:, None, None]
+            frames = [replace(f, background=b) for f, b in zip(frames, back, strict=True)]
+        return frames
 
     def score(self, poses):
         """Errors after one similarity for the whole run, as a dictionary."""
         truth = self.truth([pose.time for pose in poses])[:, :, LIMB_JOINTS]
         found = [
-            (t, i, xyz)
+            (t, i + 1000 * p.epoch, xyz)
             for t, p in enumerate(poses)
             for i, xyz in zip(p.ids, p.xyz[:, LIMB_JOINTS], strict=True)
             if np.isfinite(xyz).all()
@@ -166,6 +189,7 @@ class Scene:
             "recall": (error < 0.3).sum() / truth[..., 0, 0].size,
             "ghosts": (error >= 0.3).mean(),
             "ids": len(set(zip(ids[error < 0.3], who[error < 0.3], strict=True))),
+            "change": change,
             "scale": change.scale,
             "tilt": np.degrees(np.arccos(min(change.rotation[2, 2], 1))),
             "ground": change.shift[2],
@@ -179,11 +203,16 @@ def crowd(count, spacing=2.5, roam=1.2, **options):
     return [Figure(n, home, roam, **options) for n, home in enumerate(homes)]
 
 
+def bumped(scene, n, degrees, at):
+    """A scene's keypoints, with camera `n` knocked askew at a time."""
+    turn = Rotation.from_euler("xy", [degrees / 2, degrees], degrees=True).as_matrix()
+    old, cameras = scene.cameras[n], list(scene.cameras)
+    cameras[n] = lambda time: old if time < at else old.aimed(turn @ old.rotation, 1.0)
+    return replace(scene, cameras=cameras).film()
+
+
 def recorded(views, **given):
     """A `Recorded` for lists of keypoints."""
-    from nodes.fusion.given import Given
-    from nodes.fusion.recorded import Recorded
-
     return Recorded({name: frames.__iter__ for name, frames in views.items()}, Given(**given))
 
 

@@ -9,6 +9,7 @@ from scipy.interpolate import make_interp_spline
 
 from calibration.camera import Camera
 from calibration.footage import Clip, Footage
+from calibration.ground import runs_on_the_spot
 from calibration.known import Known
 from calibration.moments import rig_at_a_moment
 from calibration.rig import Rig
@@ -23,6 +24,7 @@ Clips = Mapping[str, Clip]
 Instants = Sequence[tuple[float, Sights]]
 
 LOOSENESS = 0.04  # of its distance from the people: how far off a centre found in one moment may be
+BRIEFEST = 5.5  # seconds: a rig from less moving footage is wrong once the cameras have turned
 HELD = 0.1  # metres that a camera's picture may seem to wander, at the people, if it is fixed
 FOLLOWED = 0.7  # of the instants, at which a camera's aim must be known for it to be placed
 
@@ -33,30 +35,36 @@ def fixed_footage(clips: Clips, moving: Collection[str]) -> dict[str, Footage]:
     return {n: Footage.from_clip(clip) for n, (clip, anchor) in steadied.items() if anchor is None}
 
 
-def calibrate(clips: Clips, known: Known, newest: bool) -> Solution:
+def calibrate(clips: Clips, known: Known, live: bool) -> Solution:
     """Solve a rig, or raise `Unsolved`. Cameras are first taken to move only as their backgrounds do.
 
-    One that has to be followed by the people alone is described as at the clips' `newest` instant,
-    or else their oldest.
+    One that has to be followed by the people alone is described as at the clips' first instant,
+    or if `live`, their last.
     """
     steadied = {name: by_background(clip) for name, clip in clips.items()}
     anchors = {name: anchor for name, (_, anchor) in steadied.items() if anchor}
     footage = {name: Footage.from_clip(clip) for name, (clip, _) in steadied.items()}
+    brief = live and max((np.ptp(clip.times) for clip in clips.values()), default=0.0) < BRIEFEST
+    if brief and anchors:
+        raise Unsolved(dict.fromkeys(clips, f"moving cameras need {BRIEFEST:g} s of footage"))
     try:
         solution = solve(footage, replace(known, moving=tuple(anchors)))
     except Unsolved:
-        if followed := _followed(clips, known, None, newest):
+        if not brief and (followed := _followed(clips, known, None, live)):
             return followed
         raise
+    unmeasured = all(clip.backgrounds is None for clip in clips.values()) and not known.cameras
+    if unmeasured and runs_on_the_spot(solution.rig, solution.bodies):
+        raise Unsolved(dict.fromkeys(clips, "it seems to follow one person about"))
     solution = replace(
         solution, anchors={n: a for n, a in anchors.items() if n in solution.rig.cameras}
     )
-    if solution.left_out and not anchors:
-        return _followed(clips, known, solution, newest) or solution
+    if solution.left_out and not anchors and not brief:
+        return _followed(clips, known, solution, live) or solution
     return solution
 
 
-def _followed(clips: Clips, known: Known, fixed: Solution | None, newest: bool) -> Solution | None:
+def _followed(clips: Clips, known: Known, fixed: Solution | None, live: bool) -> Solution | None:
     """A solution with more cameras than `fixed`, found at one moment and followed from there."""
     footage = {name: Footage.from_clip(clip) for name, clip in clips.items()}
     held = fixed.rig.names if fixed else []
@@ -65,9 +73,9 @@ def _followed(clips: Clips, known: Known, fixed: Solution | None, newest: bool) 
     ):
         instants = _instants(clips, rig)
         loose = [name for name in rig.names if name not in held and name not in known.cameras]
-        paths = _paths(rig, loose, instants, moment, not known.cameras)
+        paths = _paths(rig, loose, instants, moment, known.size)
         with suppress(Unsolved):
-            return _solution(clips, rig, instants, paths, fixed, known, newest)
+            return _solution(clips, rig, instants, paths, fixed, known, live)
     return None
 
 
@@ -80,20 +88,20 @@ def _instants(clips: Clips, rig: Rig) -> Instants:
 
 
 def _paths(
-    rig: Rig, loose: Sequence[str], instants: Instants, moment: float, grounded: bool
+    rig: Rig, loose: Sequence[str], instants: Instants, moment: float, size: float | None
 ) -> list[dict[str, Camera]]:
     """The cameras whose aim is known at each instant.
 
     The filter runs to the end and all the way back, which settles the centres, and then once more.
     """
     start = int(np.searchsorted([time for time, _ in instants], moment - 1e-6))
-    steering, reach = Steering(rig.cameras, grounded), np.linalg.norm(rig.centres, axis=1).mean()
+    steering, reach = Steering(rig.cameras, size), np.linalg.norm(rig.centres, axis=1).mean()
     for name in loose:
         steering.release(name, Anchor(moment, 0, None), LOOSENESS * reach)
     _run(steering, instants[start:])
     steering.reverse()
     back = _run(steering, [(-time, sights) for time, sights in reversed(instants)])
-    steering = Steering(dict(zip(steering.names, steering.tripods.cameras, strict=True)), grounded)
+    steering = Steering(dict(zip(steering.names, steering.tripods.cameras, strict=True)), size)
     for name in loose:
         if _wander([cameras[name] for cameras in back if name in cameras], reach) < HELD:
             steering.tripods.loosen(steering.names.index(name), SETTLING)
@@ -129,7 +137,7 @@ def _solution(
     paths: Sequence[Mapping[str, Camera]],
     fixed: Solution | None,
     known: Known,
-    newest: bool,
+    live: bool,
 ) -> Solution:
     """Judge followed cameras as fixed ones are: on footage that is steadied by their paths."""
     names = [n for n in rig.names if np.mean([n in cameras for cameras in paths]) >= FOLLOWED]
@@ -137,7 +145,7 @@ def _solution(
     if len(names) < max(len(fixed.rig.names) + 1 if fixed else 0, 3) or not whole:
         raise Unsolved({})
     times = np.array([instants[t][0] for t in whole])
-    middle, end = paths[whole[len(whole) // 2]], whole[-1 if newest else 0]
+    middle, end = paths[whole[len(whole) // 2]], whole[-1 if live else 0]
     footage = {}
     for name in names:
         back = np.array(
@@ -165,7 +173,7 @@ def _solution(
         left_out={n: "no tripod camera fits what it shows" for n in clips if n not in names},
         anchors={
             n: Anchor(
-                rig.clocks[n].own(instants[end][0]), int(clips[n].shots[-1 if newest else 0]), None
+                rig.clocks[n].own(instants[end][0]), int(clips[n].shots[-1 if live else 0]), None
             )
             for n in moving
         },

@@ -1,8 +1,10 @@
 """Live calibration, off the hot path: one job at a time on the recent past."""
 
+import logging
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor, Future
 from dataclasses import replace
+from typing import NamedTuple
 
 from calibration.known import Known
 from calibration.solution import Solution, Unsolved
@@ -17,103 +19,128 @@ WINDOW, WATCH = 4.0, 2.0  # seconds that a check for bumped cameras looks at, an
 LONGEST = 120.0  # seconds between improvements, once the run is long
 SETTLING, CREEP = 60.0, 0.01  # for so many seconds, a check may level the world by so many metres
 
-Outcome = tuple[
-    Solution | Mapping[str, str], bool
-]  # or the reasons; whether the world is a new one
+Recent = Callable[[float, float], Clips]  # the last so many seconds of each camera, as of a time
+
+log = logging.getLogger(__name__)
+
+
+class Outcome(NamedTuple):
+    solution: Solution | None
+    fresh: bool = False  # whether its world frame is a new one
+    reasons: Mapping[str, str] = {}  # if there is none
 
 
 class Calibrator:
     """Decides what to calibrate when. Times are on fusion's clock."""
 
-    def __init__(self, executor: Executor | None, solution: Solution | None = None) -> None:
-        self.solution = solution
+    def __init__(self, executor: Executor | None) -> None:
+        self.solution: Solution | None = None
         self.reasons: Mapping[str, str] = {}  # while there is no solution
         self.adrift = False  # set while the aim of the moving cameras is lost
         self.worlds = 0  # how many times the world frame has started afresh
         self._executor = executor
         self._job: Future[Outcome] | None = None
-        self._solving, self._mending = Backoff(1.0), Backoff(WATCH)
-        self._cuts = Cuts()
+        self._solving, self._mending, self._cuts = Backoff(1.0), Backoff(WATCH), Cuts()
         self._origin: float | None = None
-        self._fitted = self._watched = self._solved = 0.0
+        self._fitted = self._watched = 0.0  # when it was last done
+        self._head_start = self._solved = 0.0  # the age before this run, and at the last solving
 
-    def poll(
-        self, now: float, recent: Callable[[float], Clips], known: Callable[[], Known]
-    ) -> bool:
-        """Take a finished job or start a due one. Return whether the solution changed.
+    def start(self, solution: Solution, seasoned: bool) -> None:
+        """Begin with a solution from elsewhere. A `seasoned` one rests on a long run."""
+        self.solution, self.worlds = solution, self.worlds + 1
+        self._head_start, self._solved = 3 * STRETCH * seasoned, SEASONED
 
-        `recent` gives the last so many seconds of each camera.
-        """
+    def poll(self, now: float, recent: Recent, known: Callable[[], Known]) -> bool:
+        """Take a finished job or start a due one. Return whether the solution changed."""
         if self._origin is None:
             self._origin = self._fitted = self._watched = now
         if self._job is None and now - self._origin >= FIRST:
-            self._start(now, now - self._origin, recent, known)
+            self._choose(now, now - self._origin + self._head_start, recent, known)
         if self._job is None or not self._job.done():
             return False
-        (result, fresh), self._job = self._job.result(), None
-        if not isinstance(result, Solution):
-            self.reasons = result
-            return False
-        self.solution, self.worlds = result, self.worlds + fresh
-        return True
+        outcome, self._job = self._job.result(), None
+        self.reasons = outcome.reasons or self.reasons
+        if outcome.solution:
+            self.solution, self.worlds = outcome.solution, self.worlds + outcome.fresh
+        return outcome.solution is not None
 
-    def _start(
-        self, now: float, age: float, recent: Callable[[float], Clips], known: Callable[[], Known]
-    ) -> None:
+    def _choose(self, now: float, age: float, recent: Recent, known: Callable[[], Known]) -> None:
         solution = self.solution
-        lost = solution is None or self.adrift or len(solution.working.names) < 2
-        if lost and self._solving.due(now) and (solution is None or now - self._watched < WATCH):
-            self._solving.note(now, failed=True)
-            self._fitted, self._solved = now, age
-            self._submit(
-                _solve, recent(STRETCH if solution is None else 2 * WINDOW), known(), solution
-            )
-        elif solution is None:
+        if solution is None:
+            if self._solving.due(now):
+                self._head_start = 0.0
+                self._solve(now, age, recent(STRETCH, now), known(), True)
             return
-        elif not lost and now - self._fitted >= min(
-            max(age / 3, WATCH), LONGEST if solution.timed else STRETCH
-        ):
+        apart = len(solution.working.names) < 2 and self._cuts.over(now)
+        rest = min(max(age / 3, WATCH), LONGEST if solution.timed else STRETCH)
+        if now - self._watched >= WATCH:
+            self._watch(now, age, recent(WINDOW, now), solution)
+        elif apart or self.adrift:
+            if self._solving.due(now):
+                self._solve(now, age, recent(2 * WINDOW, now), known(), True)
+        elif now - self._fitted >= rest:
             self._solving.note(now, failed=False)
-            since, self._fitted = now - self._fitted, now
-            if not solution.anchors and (not solution.timed or self._solved < SEASONED < age):
-                self._solved = age
-                self._submit(_solve, recent(STRETCH), known(), solution)
+            if self._shaky(solution, age):
+                self._solve(now, age, recent(STRETCH, now), known(), False)
             else:
-                stretch = max(min(since, STRETCH), WINDOW)
-                self._submit(_improve, recent(stretch), solution, known(), since / age)
-        elif now - self._watched >= WATCH:
-            self._watched, clips = now, recent(WINDOW)
-            self._cuts.note(now, clips)
-            mend = self._mending.due(now) and self._cuts.over(now)
-            self._mending.note(now, failed=len(solution.working.names) < len(solution.rig.names))
-            self._submit(_watch, clips, solution, mend, CREEP * (age < SETTLING))
+                since, self._fitted = now - self._fitted, now
+                clips = recent(max(min(since, STRETCH), WINDOW), now)
+                self._submit(_improve, clips, solution, known(), since / age)
+
+    def _shaky(self, solution: Solution, age: float) -> bool:
+        """Whether solving afresh may well find better than improving can."""
+        if solution.anchors:
+            return any(name not in solution.rig.cameras for name in solution.left_out)
+        return not solution.timed or self._solved < SEASONED < age
+
+    def _solve(self, now: float, age: float, clips: Clips, known: Known, lost: bool) -> None:
+        self._solving.note(now, failed=lost)
+        self._fitted, self._solved = now, age
+        self._submit(_solve, clips, known, self.solution, lost)
+
+    def _watch(self, now: float, age: float, clips: Clips, solution: Solution) -> None:
+        self._watched = now
+        self._cuts.note(now, clips)
+        mend = self._mending.due(now) and self._cuts.over(now)
+        self._mending.note(now, failed=len(solution.working.names) < len(solution.rig.names))
+        self._submit(_watch, clips, solution, mend, age < SETTLING and not solution.anchors)
 
     def _submit(self, job: Callable[..., Outcome], *arguments: object) -> None:
         if self._executor:
-            self._job = self._executor.submit(job, *arguments)
+            self._job = self._executor.submit(_guarded, job, *arguments)
         else:
             self._job = Future()
             self._job.set_result(job(*arguments))
 
 
-def _solve(clips: Clips, known: Known, old: Solution | None) -> Outcome:
+def _guarded(job: Callable[..., Outcome], *arguments: object) -> Outcome:
+    """Degenerate footage can make a system singular. A match goes on with the rig that it has."""
     try:
-        new = calibrate(clips, known, newest=True)
+        return job(*arguments)
+    except (ArithmeticError, ValueError) as error:
+        log.warning("a calibration step was skipped: %s", error)
+        return Outcome(None)
+
+
+def _solve(clips: Clips, known: Known, old: Solution | None, lost: bool) -> Outcome:
+    try:
+        new = calibrate(clips, known, live=True)
     except Unsolved as failure:
-        return failure.args[0], False
-    if old is None or old.anchors or new.anchors:
-        return new, True
-    return succeeded(old, new, fixed_footage(clips, ()))
+        return Outcome(None, reasons=failure.args[0])
+    if old is None:
+        return Outcome(new, True)
+    if not old.anchors and not new.anchors:
+        return Outcome(*succeeded(old, new, fixed_footage(clips, ())))
+    ranks = [(len(one.working.names), len(one.anchors)) for one in (new, old)]
+    return Outcome(new, True) if lost or ranks[0] > ranks[1] else Outcome(None)
 
 
 def _improve(clips: Clips, solution: Solution, known: Known, news: float) -> Outcome:
     rough = {**known.rough_offsets, **solution.known.rough_offsets}  # for cameras that have joined
     solution = replace(solution, known=replace(solution.known, rough_offsets=rough))
-    return improved(solution, fixed_footage(clips, solution.anchors), news), False
+    return Outcome(improved(solution, fixed_footage(clips, solution.anchors), news))
 
 
-def _watch(clips: Clips, solution: Solution, mend: bool, creep: float) -> Outcome:
+def _watch(clips: Clips, solution: Solution, mend: bool, creep: bool) -> Outcome:
     solution = watched(solution, fixed_footage(clips, solution.anchors), mend)
-    return solution.moved(
-        righting(solution, creep)
-    ) if creep and not solution.anchors else solution, False
+    return Outcome(solution.moved(righting(solution, CREEP)) if creep else solution)

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from calibration.footage import LEAP, SPRINT, Clip, apparent_scales, distance, p
 from calibration.rig import Clock
 from calibration.steadying import mapped
 from calibration.triangulation import exchange
-from streamer.messages import Keypoints
+from streamer.messages import Keypoints, Stamp
 
 EXACT = 0.002  # seconds: a frame this close to an instant is taken as it is
 GAP = 0.25  # seconds between frames beyond which nothing is interpolated
@@ -85,15 +86,13 @@ class Feed:
         points, runners_up = _between(first, second, share, gap), near.runners_up
         if runners_up is not None:
             runners_up = runners_up + (points - near.points) * np.float32([1, 1, 0])
-        return Keypoints(
-            after.camera,
-            time,
-            after.size,
-            points,
-            after.captured,
-            runners_up,
-            after.shot,
-            background,
+        return replace(
+            near,
+            time=time,
+            points=points,
+            captured=after.captured,
+            runners_up=runners_up,
+            background=background,
         )
 
 
@@ -102,6 +101,11 @@ def sights_at(
 ) -> dict[str, Keypoints]:
     """What each camera that has a frame near a shared time shows then."""
     return {n: sight for n, feed in feeds.items() if (sight := feed.at(clocks[n].own(time)))}
+
+
+def stamps(sights: Mapping[str, Keypoints]) -> dict[str, Stamp] | None:
+    """What the sources call their frames nearest to an instant, if any do."""
+    return {name: sight.stamp for name, sight in sights.items() if sight.stamp} or None
 
 
 def _as_in(background: np.ndarray, frame: Keypoints) -> np.ndarray:

@@ -1,10 +1,10 @@
 """Tracks held back for a while, so that each instant is published knowing what came next."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from calibration.camera import Camera
 from calibration.compiled import kernel
 from calibration.smoothing import smooth
 from nodes.fusion.track import TRACK
@@ -19,53 +19,36 @@ ALONE = 0.5  # seconds for which one view may carry a person beyond their last s
 
 class Hindsight:
     def __init__(self) -> None:
-        self._times: list[float] = []
+        self._instants: list[Poses] = []  # without their people
         self._tracks: list[bytes] = []  # each instant's; joining bytes is far quicker than records
-        self._cameras: list[Mapping[str, Camera] | None] = []
         self._released = 0  # instants at the front that are only there as the margin
 
-    def add(
-        self, time: float, tracker: Tracker, cameras: Mapping[str, Camera] | None = None
-    ) -> Iterator[Poses]:
-        """Take the tracker's state at `time`, and yield the instants that are now final."""
+    def add(self, instant: Poses, tracker: Tracker) -> Iterator[Poses]:
+        """Take an instant and the tracker's state then, and yield the instants that are now final."""
         for turn in tracker.turns:
             for n in range(max(len(self._tracks) - turn.instants + 1, 0), len(self._tracks)):
                 tracks = np.frombuffer(bytearray(self._tracks[n]), TRACK)
                 for row in np.flatnonzero(tracks["id"] == turn.id):
                     exchange_sides(tracks[row], turn.state)
                 self._tracks[n] = tracks.tobytes()
-        self._times.append(time)
-        self._cameras.append(cameras)
+        self._instants.append(instant)
         self._tracks.append(tracker.tracks.tobytes())
-        if time - self._times[self._released] > BATCH + MARGIN:
-            yield from self.release(time - MARGIN)
+        if instant.time - self._instants[self._released].time > BATCH + MARGIN:
+            yield from self.release(instant.time - MARGIN)
 
     def release(self, until: float = np.inf) -> Iterator[Poses]:
         """Yield the instants before `until`."""
-        if not self._times:
-            return
-        times = np.array(self._times)
+        times = np.array([instant.time for instant in self._instants])
         tracks = np.frombuffer(b"".join(self._tracks), TRACK)
-        instant = np.arange(len(times)).repeat([len(t) // TRACK.itemsize for t in self._tracks])
-        xyz, shown = _finished(tracks, times[instant])
+        counts = np.array([len(part) // TRACK.itemsize for part in self._tracks], int)
+        xyz, shown = _finished(tracks, times.repeat(counts))
         ids, xyz, score = tracks["id"][shown], xyz[shown], tracks["score"][shown]
-        starts, end = (
-            np.searchsorted(instant[shown], np.arange(len(times) + 1)),
-            int(np.searchsorted(times, until)),
-        )
+        starts = np.searchsorted(np.flatnonzero(shown), np.append(0, np.cumsum(counts)))
+        keep, end = np.searchsorted(times, [until - MARGIN, until]).tolist()
         for n in range(self._released, end):
             rows = slice(starts[n], starts[n + 1])
-            yield Poses(
-                self._times[n],
-                0,
-                "world",
-                ids[rows],
-                xyz[rows],
-                score[rows],
-                cameras=self._cameras[n],
-            )
-        keep = int(np.searchsorted(times, until - MARGIN))
-        del self._times[:keep], self._tracks[:keep], self._cameras[:keep]
+            yield replace(self._instants[n], ids=ids[rows], xyz=xyz[rows], score=score[rows])
+        del self._instants[:keep], self._tracks[:keep]
         self._released = end - keep
 
 

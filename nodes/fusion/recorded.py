@@ -5,12 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
+import numpy as np
+
 from calibration.camera import Camera
 from calibration.rig import Clock
 from calibration.solution import Unsolved
 from nodes.fusion import report
 from nodes.fusion.body import Body, about_hips, in_pictures, previewed
-from nodes.fusion.feed import Feed, sights_at
+from nodes.fusion.feed import Feed, sights_at, stamps
 from nodes.fusion.foresight import aimed
 from nodes.fusion.given import Given
 from nodes.fusion.hindsight import Hindsight
@@ -18,9 +20,11 @@ from nodes.fusion.survey import Era, Views, Walk, first_solution
 from nodes.fusion.world import Mounts, Sights, World
 from streamer.errors import PosecastError
 from streamer.messages import Keypoints, Poses, Status
+from streamer.skeleton import JOINTS
 
 AGREED = 0.5  # of the instants with people in three views, on which they must agree on one body
 ENOUGH = 1500  # such instants, to decide that
+NOBODY = np.zeros(0, int), np.zeros((0, len(JOINTS), 3)), np.zeros((0, len(JOINTS)))
 
 
 class Recorded:
@@ -64,7 +68,8 @@ class Recorded:
         for time, sights, cameras in aimed(self._instants(walk.eras()), self._mounts):
             self._world.use(cameras)
             self._world.step(time, sights)
-            yield from hindsight.add(time, self._world.tracker, cameras)
+            instant = Poses(time, 0, "world", *NOBODY, cameras=cameras, stamps=stamps(sights))
+            yield from hindsight.add(instant, self._world.tracker)
         yield from hindsight.release()
 
     def _about_body(self) -> Iterator[Poses]:
@@ -75,12 +80,12 @@ class Recorded:
         hindsight, body, epoch = Hindsight(), Body(), 0
         for time, sights in previewed(self._instants(), body):
             if body.restarts != epoch:
-                yield from (replace(about_hips(p), epoch=epoch) for p in hindsight.release())
+                yield from map(about_hips, hindsight.release())
                 hindsight, epoch = Hindsight(), body.restarts
             body.step(time, sights)
-            final = hindsight.add(time, body.tracker)
-            yield from (replace(about_hips(p), epoch=epoch) for p in final)
-        yield from (replace(about_hips(p), epoch=epoch) for p in hindsight.release())
+            instant = Poses(time, epoch, "body", *NOBODY, stamps=stamps(sights))
+            yield from map(about_hips, hindsight.add(instant, body.tracker))
+        yield from map(about_hips, hindsight.release())
 
     def _instants(self, eras: Sequence[Era] = ()) -> Iterator[tuple[float, Sights]]:
         """Each instant's time from the first, and what every camera shows then."""
@@ -93,7 +98,7 @@ class Recorded:
             while coming and coming[-1].start <= clocks[first].shared(frame.time):
                 era = coming.pop()
                 clocks |= era.rig.clocks
-                self._mounts.use(era.rig.cameras, era.absent, era.anchors, not self._known.cameras)
+                self._mounts.use(era.rig.cameras, era.absent, era.anchors, self._known.size)
             time = clocks[first].shared(frame.time)
             feeds[first].add(frame, frame.time)
             for name, feed in feeds.items():

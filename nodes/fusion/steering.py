@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from calibration.anatomy import ANKLE_HEIGHT, EXCHANGES
+from calibration.anatomy import ANKLE_HEIGHT, EXCHANGES, LENGTH, LIMB_KIND, LIMBS
 from calibration.camera import Camera
 from calibration.compiled import kernel
 from calibration.reaiming import reaimed
 from calibration.steadying import Anchor
-from calibration.triangulation import miss
+from calibration.triangulation import miss, solve3
 from calibration.tripods import Sightings, Tripods
 from nodes.fusion.tracker import CONFIRMED, Sight, Tracker
 from streamer.messages import Keypoints
@@ -25,6 +25,7 @@ LOOK, PROBATION = (
     0.1,
     4,
 )  # seconds between looks for a lost view's aim; successes in a row to rejoin
+POPULATION = 0.15  # the say of the standard size in what a person's should be, beside their own
 SWING = 1.0  # picture widths a second that it may turn between two of those
 ROUGH = 0.3  # metres that a person may miss by, when only one view says where they stand
 
@@ -32,23 +33,28 @@ ROUGH = 0.3  # metres that a person may miss by, when only one view says where t
 class Steering:
     """The cameras of a rig as they are now. `moving` ones are followed; the others hold still."""
 
-    def __init__(self, cameras: Mapping[str, Camera], grounded: bool) -> None:
+    def __init__(self, cameras: Mapping[str, Camera], size: float | None) -> None:
+        """`size` is the people's, relative to the standard; None in a world that was given."""
         self.names, self.tripods = list(cameras), Tripods(list(cameras.values()))
         self.moving: set[int] = set()
         self.lost: dict[int, int] = {}  # and how often each has been found in a row
+        self._away: set[int] = set()  # moving cameras that have no frame at this instant
         self._anchors: dict[int, Anchor] = {}  # each one's last frame
-        self._matched, self._grounded = np.ones(len(cameras)), grounded
+        self._matched, self._size = np.ones(len(cameras)), size
         self._time, self._looked, self._dt = np.nan, -np.inf, 0.0
         self._looseness = 0.0
+        self._heard: dict[int, float] = {}  # when each last had a frame
 
     @property
     def cameras(self) -> dict[str, Camera]:
         """Those whose aim is known."""
-        return {
-            n: c
-            for i, (n, c) in enumerate(zip(self.names, self.tripods.cameras, strict=True))
-            if i not in self.lost
-        }
+        cameras = enumerate(zip(self.names, self.tripods.cameras, strict=True))
+        unknown = self.lost.keys() | self._away
+        return {name: camera for c, (name, camera) in cameras if c not in unknown}
+
+    @property
+    def anchors(self) -> dict[str, Anchor]:
+        return {self.names[c]: anchor for c, anchor in self._anchors.items()}
 
     def release(self, name: str, anchor: Anchor, looseness: float) -> None:
         """Follow a camera that was as the rig has it in the frame `anchor`.
@@ -59,7 +65,7 @@ class Steering:
         self.moving.add(c)
         self._anchors[c], self._looseness = anchor, looseness
         self.tripods.loosen(c, looseness)
-        self.tripods.restart(c)
+        self.tripods.unsettle(c)
 
     def with_fixed(self, rig: Mapping[str, Camera]) -> "Steering":
         """This steering with the fixed cameras of `rig`; a new one if the rig has other cameras."""
@@ -68,7 +74,7 @@ class Steering:
         if list(cameras) == self.names:
             self.tripods.cameras = list(cameras.values())
             return self
-        grown = Steering(cameras, self._grounded)
+        grown = Steering(cameras, self._size)
         for c in self.moving:
             grown.release(self.names[c], self._anchors[c], self._looseness)
         grown.lost = {grown.names.index(self.names[c]): 0 for c in self.lost}
@@ -77,25 +83,27 @@ class Steering:
     def reverse(self) -> None:
         """Go on backwards: later calls give the negatives of earlier times."""
         self.tripods.reverse()
-        self._time, self._looked = -self._time, -np.inf
+        self._time, self._looked, self._heard = -self._time, -np.inf, {}
 
     def predict(self, time: float, sights: Mapping[str, Keypoints], tracker: Tracker) -> None:
         """Aim the cameras for an instant, before its people are looked at."""
         self._dt, self._time = float(np.nan_to_num(time - self._time)), time
-        measured = {}
+        measured, self._away = {}, {c for c in self.moving if self.names[c] not in sights}
+        unheard = {c for c in self._away if time - self._heard.setdefault(c, time) > FADES}
         for c in self.moving:
             if sight := sights.get(self.names[c]):
                 last, self._anchors[c] = (
                     self._anchors[c],
                     Anchor(sight.time, sight.shot, sight.background),
                 )
+                self._heard[c] = time
                 if sight.size != self.tripods.cameras[c].size:
                     self.tripods.restart(c, self.tripods.cameras[c].resized(sight.size))
                 if sight.shot != last.shot:
                     self.lost[c] = 0
                 elif sight.background is not None and last.background is not None:
                     measured[c] = np.linalg.solve(last.background, sight.background)
-        for c in self.lost.keys() - measured.keys():
+        for c in (self.lost.keys() | unheard) - measured.keys():
             self.tripods.restart(c)  # so that it does not spin on
         self.tripods.predict(min(self._dt, 1.0), self.moving, measured)
         if self.lost and time - self._looked >= LOOK - 1e-6:
@@ -135,9 +143,10 @@ class Steering:
         """Correct the cameras by the people whom `tracker` has just fitted, and those by them."""
         tracks, members, (rays, _, camera, centres) = tracker.tracks, tracker.members, sight
         xyz, misses, weights, lift = _sightings(tracks, rays, members, tracker.states, centres)
-        moves = self.tripods.update(
-            Sightings(xyz, misses, weights, lift if self._grounded else lift + np.nan)
-        )
+        swelling = _swelling(tracks) - POPULATION * np.log(self._size or 1.0)
+        if self._size is None:
+            lift, swelling = lift + np.nan, swelling[:0]
+        moves = self.tripods.update(Sightings(xyz, misses, weights, lift, swelling))
         tracks["pose"][..., :3] += moves.reshape(-1, 2, 3).mean(1)[:, None]
         people = np.bincount(camera, minlength=len(centres))
         matched = np.sum((members >= 0) & (tracks["views"] >= 2)[:, None], 0)
@@ -163,6 +172,36 @@ def _standing(camera: Camera, points: np.ndarray) -> np.ndarray:
         + rays[..., :3] * (reach[:, None] / np.linalg.norm(rays[..., :2], axis=2))[..., None]
     )
     return rays
+
+
+@kernel
+def _swelling(tracks: np.ndarray) -> np.ndarray:
+    """How much larger people's limbs are by their rays than they should be, as logs."""
+    swelling, count = np.empty(len(tracks)), 0
+    for track in tracks:
+        seen = learned = standard = 1e-9
+        for limb in range(len(LIMBS)):
+            a, b, kind = LIMBS[limb, 0], LIMBS[limb, 1], LIMB_KIND[limb]
+            if min(track["score"][a], track["score"][b]) > 0.6:
+                (x, y, z), (u, v, w) = (
+                    _by_rays(track["evidence"], a),
+                    _by_rays(track["evidence"], b),
+                )
+                length, own = (
+                    np.sqrt((x - u) ** 2 + (y - v) ** 2 + (z - w) ** 2),
+                    track["lengths"][kind],
+                )
+                if abs(length - own) < 0.15:
+                    seen, learned, standard = seen + length, learned + own, standard + LENGTH[kind]
+        if standard > 2.0 and track["hits"] >= CONFIRMED:
+            swelling[count] = np.log(seen / learned) + POPULATION * np.log(learned / standard)
+            count += 1
+    return swelling[:count]
+
+
+@kernel
+def _by_rays(e: np.ndarray, j: int) -> tuple[float, float, float]:
+    return solve3(e[j, 0], e[j, 1], e[j, 2], e[j, 3], e[j, 4], e[j, 5], e[j, 6], e[j, 7], e[j, 8])
 
 
 @kernel

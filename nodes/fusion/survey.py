@@ -82,7 +82,7 @@ def first_solution(views: Views, known: Known) -> Solution:
         clips = reel.clips(_spans(views, known, {}, time, time + STRETCH))
         people = sorted([0, 0, *(len(view.points) for view in clips.values())])[-2:]
         try:
-            if (solution := calibrate(clips, known, newest=False)).timed:
+            if (solution := calibrate(clips, known, live=False)).timed:
                 return solution
             untimed = untimed or solution
         except Unsolved as failure:

@@ -25,6 +25,15 @@ class Instant(NamedTuple):
     waited: float
 
 
+class Mark(NamedTuple):
+    """Where a camera's time stood."""
+
+    first: float
+    shift: float
+    time: float
+    arrived: float
+
+
 class Stream:
     """One camera's frames, on a time of its own that never jumps."""
 
@@ -34,15 +43,20 @@ class Stream:
         self.origin = float("inf")  # when its time 0 arrived, going by its promptest frame
         self.first = 0.0  # the time of its first frame
         self.arrived, self._period, self._shift = -float("inf"), 0.04, 0.0
+        self.mark: Mark | None = None  # of its last frame, which may be from before a restart
+
+    def resume(self, mark: Mark) -> None:
+        self.mark, self.first, self._shift = mark, mark.first, mark.shift
 
     def add(self, frame: Keypoints, now: float) -> None:
-        if self.past:
-            step = frame.time + self._shift - self.past[-1].time
-            if step <= 0 or abs(step - (now - self.arrived)) > JUMP:  # it restarted, or wrapped
-                self._shift += max(now - self.arrived, 1e-3) - step
-            self._period += (min(now - self.arrived, 1.0) - self._period) / 10
+        if self.mark:
+            step, elapsed = frame.time + self._shift - self.mark.time, now - self.mark.arrived
+            if step <= 0 or abs(step - elapsed) > JUMP:  # it restarted, or wrapped
+                self._shift += max(elapsed, 1e-3) - step
+            self._period += (min(max(elapsed, 0.0), 1.0) - self._period) / 10
         else:
             self.first = frame.time
+        self.mark = Mark(self.first, self._shift, frame.time + self._shift, now)
         if self._shift:
             frame = replace(frame, time=frame.time + self._shift)
         self.origin, self.arrived = min(self.origin, now - frame.time), now
@@ -68,6 +82,15 @@ class Timeline:
             self.streams[frame.camera] = Stream()
         self.streams[frame.camera].add(frame, now)
         return self.streams[frame.camera]
+
+    def marks(self) -> dict[str, Mark | None]:
+        return {name: stream.mark for name, stream in self.streams.items()}
+
+    def resume(self, names: list[str], marks: Mapping[str, Mark], placed: list[str]) -> None:
+        """Go on from the `marks` of an earlier run, with its `placed` cameras among ours."""
+        self.streams = {name: Stream() for name in [*names, *placed]}
+        for name in marks.keys() & self.streams.keys():
+            self.streams[name].resume(marks[name])
 
     def schedule(self, name: str) -> None:
         """Make an instant of a camera's newest frame, if that camera leads."""

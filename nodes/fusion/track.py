@@ -23,6 +23,7 @@ TRACK = np.dtype(
         ("measured", "f8", (len(LENGTH),)),  # how often each length was
         ("noise", "f8"),  # metres, on each axis, in a ray of weight 1
         ("views", "i8"),  # that show the person now
+        ("shown", "u8"),  # which those are, a bit for each camera
         ("hits", "i8"),  # instants with two views or more
         ("unplaced", "f8"),  # seconds since the last of them
         ("hidden", "f8"),  # seconds since any view showed the person
@@ -126,8 +127,11 @@ def correct(
         if _settled(pose, shifted, rays, centres, members, states, errors, seen):
             break
     track["views"] = (members >= 0).sum()
-    _take(track, pose, seen, centres)
-    _vote(track, seen, centres, states)
+    track["shown"] = 0
+    for c in np.flatnonzero(members >= 0):
+        track["shown"] |= np.uint64(1) << np.uint64(c)
+    _take(track, pose)
+    _vote(track, seen, states)
     if track["views"] >= 2:
         error = (
             errors.sum() / track["views"] * np.sqrt(2 * track["views"] / (2 * track["views"] - 2.5))
@@ -199,7 +203,7 @@ def _settled(
 
 
 @kernel
-def _take(track: np.void, pose: np.ndarray, seen: np.ndarray, centres: np.ndarray) -> None:
+def _take(track: np.void, pose: np.ndarray) -> None:
     """Adopt a fitted pose, score its joints, and hold it to the person's bones."""
     own, evidence, variance = track["pose"], track["evidence"], track["noise"] ** 2
     learn(pose, track["lengths"], track["measured"])
@@ -239,7 +243,7 @@ def _hang(pose: np.ndarray, own: np.ndarray, j: int, e: np.ndarray) -> bool:
 
 
 @kernel
-def _vote(track: np.void, seen: np.ndarray, centres: np.ndarray, states: np.ndarray) -> None:
+def _vote(track: np.void, seen: np.ndarray, states: np.ndarray) -> None:
     """Count the views that name the sides as the track does, less those that don't."""
     for part in range(2):
         track["votes"][part] = 0.0

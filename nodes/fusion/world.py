@@ -34,6 +34,10 @@ class World:
         self._cameras, self._resized = cameras, {}
         self._centres = np.array([camera.centre for camera in cameras.values()]).reshape(-1, 3)
 
+    @property
+    def names(self) -> list[str]:
+        return list(self._cameras)
+
     def totals(self) -> dict[str, np.ndarray]:
         """For each camera: people fused, the sum of their errors in radians, and repairs."""
         recent = zip(self._cameras, self._tally, strict=True)
@@ -83,7 +87,7 @@ class Mounts:
         self._rig: Mapping[str, Camera] = {}
         self._fixed: dict[str, Camera] = {}
         self._rests: dict[str, Anchor] = {}  # where each fixed camera's background was first seen
-        self._grounded = True
+        self._size: float | None = None
 
     @property
     def cameras(self) -> Mapping[str, Camera]:
@@ -99,15 +103,20 @@ class Mounts:
             [self.steering.names[c] for c in sorted(self.steering.moving)] if self.steering else []
         )
 
+    @property
+    def anchors(self) -> dict[str, Anchor]:
+        """The last frame of each camera that moves."""
+        return self.steering.anchors if self.steering else {}
+
     def use(
         self,
         rig: Mapping[str, Camera],
         absent: Collection[str],
         anchors: Mapping[str, Anchor],
-        grounded: bool,
+        size: float | None,
     ) -> None:
         """Take a better rig. Cameras that are already followed stay as they are."""
-        self._rig, self._grounded = rig, grounded
+        self._rig, self._size = rig, size
         self._fixed = {name: camera for name, camera in rig.items() if name not in absent}
         if self.steering:
             self.steering = self.steering.with_fixed(rig)
@@ -137,5 +146,5 @@ class Mounts:
             world.steer(self.steering, time, {n: s for n, s in sights.items() if n in usable})
 
     def _release(self, name: str, anchor: Anchor) -> None:
-        self.steering = self.steering or Steering(self._rig, self._grounded)
+        self.steering = self.steering or Steering(self._rig, self._size)
         self.steering.release(name, anchor, SETTLING)
