@@ -20,9 +20,9 @@ from streamer.skeleton import FACE, JOINTS, LEGS, indices
 
 HEAD = indices("head_top", "neck")
 # The confidence at each of a model's `marks`: the scores of a usual empty box, of the best empty
-# boxes, and of a usual person.
-CONFIDENCES = (0.0, 0.5, 0.95)
-DOUBTFUL = 0.1  # below this, not even the finder's word makes a pose a person
+# boxes, and of a usual person. Following climbs the score, so clutter must stay far from SURE.
+CONFIDENCES = (0.0, 0.2, 0.7)
+DOUBTFUL = 0.04  # below this, not even the finder's word makes a pose a person
 NEARBY, CONFIRMED = 0.3, 0.7  # when the finder sees somebody in the box, and with the same head
 SAME_PERSON, SAME_HEAD = 0.8, 0.15  # box radii, between two boxes and between two heads
 UPRIGHT = math.radians(35)  # people who lean less are looked at as the picture stands
@@ -68,7 +68,9 @@ class Follower(ABC):
         lean = math.atan2(box[1, 0], -box[1, 1])
         points, score, fitting = self._look(frame, box, turned(lean * (abs(lean) > UPRIGHT)))
         confidence = min(float(np.interp(score, self._marks, CONFIDENCES)), self._most)
-        if DOUBTFUL <= confidence < SURE:
+        if confidence < SURE:
+            fitting[1] = box[1]  # or the box would shrink onto whatever scores a little
+        if DOUBTFUL <= confidence < CONFIRMED:
             boxes, heads = self._finder(frame, widened(box))
             if len(boxes) and (off := misfit(box, boxes)).min() < SAME_PERSON:
                 apart = np.linalg.norm(heads[off.argmin()] - points[HEAD, :2].mean(0))

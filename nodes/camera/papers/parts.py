@@ -21,7 +21,7 @@ from nodes.camera.papers.richer import GROUPS, features
 from nodes.camera.papers.tree import TYPES
 from nodes.camera.ranking import Candidates, LinearRanker
 from nodes.camera.weights import read_weights
-from nodes.labels.pcp import LIMIT, errors
+from nodes.labels.pcp import errors
 from streamer.frame import Frame
 from streamer.skeleton import JOINTS
 
@@ -29,6 +29,9 @@ CANDIDATES = 1000
 STRETCHES = (0.9, 1.0, 1.11)  # the pyramid's cell sizes, around what the box suggests
 WIDTH = 0.8  # of a box's height: the width that is searched in video
 SHARPNESS = 3.0  # turns the ranker's scores into log odds
+# Stick lengths over which two sticks' agreement fades. A sharp limit would reward a stick that
+# lies between two limbs, just near enough to both.
+UNLIKE = 0.7
 TIE = 1e-3  # the weight of those scores among poses with equal support
 STICK_PARTS = np.concatenate([[1, 4], LIMBS[:, [0, 4]].ravel()])  # one on each of PCP's sticks
 
@@ -49,7 +52,7 @@ def pyramid(frame: Frame, centre: np.ndarray, size: np.ndarray, axes: np.ndarray
 
 
 def support(poses: Poses, scores: np.ndarray) -> np.ndarray:
-    """(poses, parts): how likely the stick at each part is to be right, if scores are log odds."""
+    """(poses, parts): how well all poses agree with each part's stick, if scores are log odds."""
     odds = np.exp(scores - scores.max())
     shares = np.empty(poses.pieces.shape[:2])
     for slot, pieces in enumerate(poses.made_of.T):
@@ -58,13 +61,13 @@ def support(poses: Poses, scores: np.ndarray) -> np.ndarray:
             ([[0, 2], [2, 4]], [0, 0, 0, 1, 1]) if slot else ([[0, 1], [0, 4]], [0, 0, 1, 1, 1])
         )
         sticks = poses.pieces[used][:, ends]
-        agree = errors(sticks, sticks[:, None]) < LIMIT
+        agree = (1 - errors(sticks, sticks[:, None]) / UNLIKE).clip(0)
         shares[used] = (np.bincount(numbers, odds / odds.sum()) @ agree)[:, of_part]
     return poses.each(shares)
 
 
 def consensus(poses: Poses, ranked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The `support` of a ranker's scores, and from it the number of sticks each pose should get.
+    """The `support` of a ranker's scores, and its sum over each pose's sticks.
 
     A pose among many good ones is a better bet than a lone one that scores a little more.
     """

@@ -19,6 +19,7 @@ from nodes.labels.coco import Person
 from nodes.labels.pcp import pcp
 from nodes.progress import progress
 
+REACH, SIDE = 0.3, TALL * CELL * 5 // 4  # what is kept of a picture: enough to turn and zoom it
 FOLDS = 3
 FOLD_STEPS, STEPS = 12, 40  # for each person, in a fold's mixture and in the final one
 MOST_PEOPLE = 400  # beyond which training takes no more steps
@@ -41,7 +42,7 @@ class Ranking:
 
 def train(people: Sequence[Person], empty: Sequence[Path], seed: int) -> dict[str, np.ndarray]:
     random = np.random.default_rng(seed)
-    known = examples(people, PART_JOINTS, reach=0.3, side=TALL * CELL * 5 // 4)
+    known = examples(people, PART_JOINTS, REACH, SIDE)
     nobody = nobodies(empty, known, random, MOST_EMPTY)
     learner = Learner.of(known, random)
     rankings, empty_scores = cross_validated(learner, known, nobody, random)
