@@ -1,7 +1,7 @@
 """Views of one person as distant cameras that follow them, for when there is no rig.
 
-The last three seconds' poses are factorized together, which steadies the views' directions, and shows
-whether they really are of one person at one moment.
+The last three seconds' poses are factorized together, which steadies the views' directions, and
+shows whether they really are of one person at one moment.
 """
 
 from collections import deque
@@ -18,7 +18,14 @@ from calibration.anatomy import (
     relative_size,
 )
 from calibration.camera import nearest_rotation
-from calibration.factorization import FEWEST_JOINTS, SEEN, Factors, factorize, reconstruct
+from calibration.factorization import (
+    FEWEST_JOINTS,
+    SEEN,
+    Factors,
+    factorize,
+    reconstruct,
+    shared_joints,
+)
 from calibration.ground import axes_for
 from streamer.skeleton import MIRROR
 
@@ -33,12 +40,6 @@ UNEXPLAINED = 0.5  # of the motion, relative to what unrelated views leave
 LENIENT = 1.6  # times those limits, where the views are known to show one person
 STALE = 1.5  # seconds after which directions that could not be confirmed are dropped
 RIGHTING = 0.02  # of the way that z turns towards the person's own up, with each pose
-
-
-def shared_joints(views: np.ndarray) -> np.ndarray:
-    """The joints that all of (views, joints, 3) show, on both sides."""
-    seen = (views[..., 2] >= SEEN).all(0)
-    return seen & seen[MIRROR]
 
 
 def upright(xyz: np.ndarray) -> np.ndarray:

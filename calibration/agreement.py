@@ -93,7 +93,7 @@ def _beyond_chance(unison: float, bodies: int) -> bool:
 
 
 def timed(rig: Rig, bodies: Bodies) -> np.ndarray:
-    """For each camera, whether its people move in such unison with the others as to fix its clock."""
+    """For each camera, whether its people move in such unison as to fix its clock."""
     shown = [bodies[column] for column in bodies.shown.T]
     unisons = [
         _unison(rig, own, c, own.velocity[:, :, LIMB_JOINTS], 1.0) for c, own in enumerate(shown)

@@ -37,7 +37,8 @@ _HEAD_AND_FEET = (
 
 def _both_sides() -> tuple[np.ndarray, np.ndarray]:
     """Every bone's ends, and the row that describes it: mirror images share one."""
-    ends, rows = [], []
+    ends: list[np.ndarray] = []
+    rows: list[int] = []
     for row, (first, second, *_) in enumerate(_LIMBS + _HEAD_AND_FEET):
         bone = indices(first, second)
         sides = [bone] if set(bone) == set(MIRROR[bone]) else [bone, MIRROR[bone]]
@@ -68,7 +69,7 @@ CRISPNESS[pairs("elbow", "wrist", "ankle", "heel", "toe")] = 1.0
 # turns with the shoulders. `points[EXCHANGES[state]]` makes or undoes an exchange.
 EXCHANGES = np.tile(np.arange(len(JOINTS)), (4, 1))
 for _bit, _joints in enumerate([np.vstack([FACE, ARMS]).ravel(), LEGS.ravel()]):
-    EXCHANGES[np.ix_([1 << _bit, 3], _joints)] = MIRROR[_joints]
+    EXCHANGES[np.array([[1 << _bit], [3]]), _joints] = MIRROR[_joints]
 
 
 def limb_lengths(xyz: np.ndarray) -> np.ndarray:

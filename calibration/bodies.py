@@ -39,7 +39,7 @@ class Bodies:
     @property
     def shown(self) -> np.ndarray:
         """(bodies, cameras): whether the view shows the body."""
-        return self.points[..., 2].any(-1)
+        return self.points[..., 2].max(-1) > 0
 
     def spread(self, most: int) -> Self:
         """At most `most` bodies, evenly through the set, and as many for each view as it allows."""

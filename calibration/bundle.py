@@ -177,9 +177,9 @@ class Problem:
     def reduced(self, state: _State, terms: _Terms) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Normal matrix and gradient for cameras and builds, with the joints eliminated.
 
-        The third result gives each body's step: (bodies, joints * 3, cameras' unknowns + kinds + 1).
+        The third result gives the joints' steps: (bodies, joints * 3, unknowns + kinds + 1).
         """
-        count, cameras, joints = terms.views.shape[:3]
+        count, _, joints = terms.views.shape[:3]
         rows = terms.by_point.transpose(0, 2, 1, 3, 4).reshape(count, joints, -1, 3)
         points = terms.by_ends.mT @ terms.by_ends + 1e-2 * np.eye(3 * joints)
         diagonal = np.einsum("njajb->njab", points.reshape(count, joints, 3, joints, 3))

@@ -56,6 +56,12 @@ class Reconstruction:
     implausibility: float  # of the limb lengths, in standard deviations
 
 
+def shared_joints(views: np.ndarray) -> np.ndarray:
+    """The joints that all of (views, ..., joints, 3) show, on both sides."""
+    seen = views[..., 2].min(0) >= SEEN
+    return seen & seen[..., MIRROR]
+
+
 def factorize(xy: np.ndarray, shared: np.ndarray) -> Factors:
     """Factorize and rectify `xy` (..., views, poses, joints, 2), on `shared` (poses, joints)."""
     mask = shared[..., None]
@@ -131,8 +137,7 @@ def reconstruct(views: np.ndarray) -> Reconstruction:
     Left and right may be exchanged in any view, for arms and legs apart. The first three views
     are tried in all 32 correspondences, and each further one in its own four.
     """
-    seen = views[..., 2] >= SEEN
-    shared = (seen & seen[:, MIRROR]).all(0)
+    shared = shared_joints(views)
     if len(views) < 3 or shared[LIMB_JOINTS].sum() < FEWEST_JOINTS:
         raise ValueError(f"expected three views that share {FEWEST_JOINTS} limb joints")
     xy = views[..., :2].astype(float)

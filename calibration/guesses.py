@@ -14,15 +14,15 @@ from scipy.spatial.transform import Rotation
 from calibration.anatomy import EXCHANGES, LIMB_JOINTS, handedness, implausibility, twist
 from calibration.bodies import Bodies, from_detections
 from calibration.camera import Camera, nearest_rotation
-from calibration.factorization import FEWEST_JOINTS, SEEN, factorize
+from calibration.factorization import FEWEST_JOINTS, factorize, shared_joints
 from calibration.footage import Footage
 from calibration.motion import STEP, WINDOW, Match, Proposal
-from streamer.skeleton import MIRROR
 
 FOCALS = (1.1, 0.55, 2.5, 6.0)  # in picture widths: the usual lens first, then wide to long
 MOST_MATCHES = 30
 POSES = 6  # factorized together per match
 TURN = np.radians(25)  # by which two right matches' rotations usually differ at most
+BACKING = 0.2  # the agreement with a guess, from 0 to 1, at which a match counts as behind it
 MIRRORED = 0.4  # the weight of a solution whose knees bend backwards
 
 
@@ -69,7 +69,7 @@ def guesses(
         option, leader = np.unravel_index(support.argmax(), support.shape)
         votes = options[option]
         yield votes.guess(views, leader)
-        support[:, (votes.agreement[leader] > 0.2) | (votes.turns[leader] < TURN)] = 0
+        support[:, (votes.agreement[leader] > BACKING) | (votes.turns[leader] < TURN)] = 0
 
 
 def _lenses(view: Footage) -> list[Camera]:
@@ -80,8 +80,7 @@ def _solve(views: tuple[Footage, Footage], match: Match, shift: float) -> list[_
     """Both mirror images of a match, or nothing if its tracks share too little."""
     members = _together(views, match, shift)
     points = np.stack([view.points[found] for view, found in zip(views, members.T, strict=True)])
-    shared = (points[..., 2] >= SEEN).all(0)
-    shared &= shared[:, MIRROR]
+    shared = shared_joints(points)
     rows = np.flatnonzero(shared[:, LIMB_JOINTS].sum(1) >= FEWEST_JOINTS)
     if not len(rows):
         return []
@@ -145,7 +144,7 @@ class _Votes:
 
     def guess(self, views: tuple[Footage, Footage], leader: np.intp) -> Guess:
         """The mean pose of the matches that agree with `leader`, and their bodies."""
-        backers = np.flatnonzero(self.agreement[leader] > 0.2)
+        backers = np.flatnonzero(self.agreement[leader] > BACKING).tolist()
         weights = self.agreement[leader, backers] * [self.solved[n].weight for n in backers]
         rotation = nearest_rotation(np.tensordot(weights, self.rotations[backers], 1))
         here, there = np.average(self.places[:, backers], 1, weights)
@@ -155,7 +154,7 @@ class _Votes:
         bodies = [self._bodies(views, n) for n in backers]
         return Guess(first, second, sum(bodies[1:], bodies[0]))
 
-    def _bodies(self, views: tuple[Footage, Footage], n: np.intp) -> Bodies:
+    def _bodies(self, views: tuple[Footage, Footage], n: int) -> Bodies:
         one, first = self.solved[n], self.cameras[0]
         local = one.xyz @ self.frames[0, n].T + _place(first, one.pixels[0], one.scales[0])[:, None]
         states = np.tile([0, one.state], (len(local), 1))

@@ -1,4 +1,4 @@
-"""A first rig for moving cameras, from keypoints alone: in one moment, a crowd is a still target."""
+"""A first rig for moving cameras, from keypoints alone: for a moment, a crowd holds still."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -23,7 +23,7 @@ TRIED = 3  # moments
 def rig_at_a_moment(
     footage: Mapping[str, Footage], known: Known, fixed: Rig | None
 ) -> Iterator[tuple[float, Rig]]:
-    """Shared times with many people, and a level rig for each. It extends `fixed`, if there is one."""
+    """Shared times with many people, and a level rig for each, which extends any `fixed` one."""
     held = fixed.names if fixed else []
     crowded = [
         n for n, view in footage.items() if n in held or len(view.points) >= CROWD * len(view.times)
@@ -38,12 +38,12 @@ def rig_at_a_moment(
     )
     for moment in _busiest(views, offsets):
         own = {name: moment - offset for name, offset in offsets.items()}
+        half = WINDOW * STEP / 2
         context = {
-            n: views[n].between(t - WINDOW * STEP / 2, t + WINDOW * STEP / 2)
-            for n, t in own.items()
+            n: part for n, t in own.items() if (part := views[n].between(t - half, t + half))
         }
-        stills = {n: _still(*steadied[n], t) for n, t in own.items()}
-        if not all(context.values()) or not all(stills.values()):
+        stills = {n: part for n, t in own.items() if (part := _still(*steadied[n], t))}
+        if len(stills) < len(own):
             continue
         search = Search(stills, timed, context)
         rig = search.grow(fixed) if fixed else search.start()

@@ -16,11 +16,12 @@ from calibration.motion import STEP, Proposal
 from calibration.reprojection import CENTRE, DRIFT, OFFSET, RADIAL
 from calibration.rig import Clock, Rig
 
-SHIFTS, POSES = 3, 4  # the most proposed shifts that are tried, and poses for the likeliest
-RIVAL = 0.6  # of the best shift's strength: once that fits, weaker ones are not tried
+SHIFTS, POSES = 8, 3  # the most proposed shifts that are tried, and poses for the likeliest
+RIVAL = 0.6  # of the best shift's strength: weaker ones are not tried
 BODIES = 70  # per bundle adjustment: enough to tell right from wrong
 PEOPLE = 150  # per view, whom a trial is judged on
 NOISE = 0.04  # metres, generous while the rig is rough
+HOPELESS = 0.085  # metres: a trial that is this far off after its first rounds never comes right
 SMALL = 3  # a rig of up to this many cameras is loose, and bends to a newcomer
 NEIGHBOURS = 3  # placed cameras that a newcomer is tried against
 TIE = 0.95  # of the best support: trials this close fit equally well
@@ -89,9 +90,8 @@ def _trials(
     expected, sound = known.offset(link[1]) - known.offset(link[0]), False
     for rank, proposal in enumerate(proposals):
         usual = abs(proposal.shift - expected) < STEP / 2
-        if (rank >= SHIFTS and not usual) or (
-            sound and proposal.strength < RIVAL * proposals[0].strength
-        ):
+        weak = proposal.strength < RIVAL * proposals[0].strength
+        if (weak or rank >= SHIFTS) and (sound or not usual):
             continue
         starts = islice(
             _starts(rig, link, proposal, footage, known), POSES if rank == 0 or usual else 1
@@ -164,6 +164,8 @@ def _fit(
         bodies, _ = gather(rig, footage, instants(rig, footage, name, BODIES), gate)
         if bodies.shown[:, -1].sum() < FEWEST / 2:
             return None
+        if gate == GATE and np.median(bodies.error[bodies.shown[:, -1], -1]) > HOPELESS:
+            break
         rig = adjust(rig, bodies.limbs().spread(BODIES), free if bending else alone, NOISE, 5).rig
     return Trial(rig, judge(rig, footage, name))
 
@@ -172,13 +174,13 @@ def _choose(
     ties: Sequence[Trial], link: tuple[str, str], footage: Mapping[str, Footage], known: Known
 ) -> Rig | None:
     """Among equal fits: the expected offset if it is one, or the best if they mean the same."""
-    (partner, name), best = link, ties[0]
+    partner, name = link
     expected = known.offset(name) - known.offset(partner)
     shifts = np.array([t.rig.clocks[name].offset - t.rig.clocks[partner].offset for t in ties])
-    if (as_expected := np.abs(shifts - expected) < STEP).any():
-        return ties[as_expected.argmax()].rig
+    as_expected = np.abs(shifts - expected) < STEP
+    best = ties[as_expected.argmax()]
     if best.agreement.timed:
-        return best.rig if np.ptp(shifts) < 4 * STEP else None
+        return best.rig if as_expected.any() or np.ptp(shifts) < 4 * STEP else None
     clock, held = best.rig.clocks[partner], replace(known, offsets={n: 0.0 for n in link})
     start = best.rig.with_camera(
         name, best.rig.cameras[name], Clock(clock.shared(expected), clock.drift)

@@ -35,7 +35,9 @@ def reaimed(
         for d, row in zip(central, focals, strict=True)
         for direction, focal in zip(sight, row, strict=True)
     ]
-    guesses.sort(key=lambda guess: -_pairs(pixels, sight, distances, *guess, 1.0)[1].sum())
+    guesses.sort(
+        key=lambda guess: -_pairs(pixels, sight, distances, guess[0], guess[1], 1.0)[1].sum()
+    )
     best, most = None, max(MOST * min(len(points), len(poses)), 1) - 1e-9
     for rotation, focal in guesses[:REFINED]:
         rotation, focal = _refined(pixels, sight, distances, rotation, focal)

@@ -27,7 +27,7 @@ class Search:
         known: Known,
         context: Mapping[str, Footage] | None = None,
     ) -> None:
-        """`context` is longer footage to judge motion by, where `footage` is a mere moment of it."""
+        """`context` is longer footage to judge motion by, where `footage` is a moment of it."""
         self.footage, self.known, self._context = footage, known, context or footage
         self.names = [name for name, view in footage.items() if (view.scale > 0).sum() >= FEWEST]
         self.reasons = {

@@ -61,7 +61,7 @@ class Solution:
         return replace(self, rig=self.rig.moved(change), bodies=bodies)
 
     def levelling(self) -> Similarity:
-        """The change to metres with z up and the ground at 0; none if given cameras set the frame."""
+        """The change to metres, z up and the ground at 0; none if given cameras set the frame."""
         if self.known.cameras or not self.bodies:
             return Similarity(1.0, np.eye(3), np.zeros(3))
         return level(self.bodies, self.rig.cameras[self.rig.names[0]], self.known.height)
@@ -161,12 +161,17 @@ def during(
 
 
 def _slack(rig: Rig, footage: Mapping[str, Footage], free: np.ndarray) -> float:
-    """The factor by which some camera's support grows if the rig is fitted to this footage alone."""
+    """The factor by which some camera's support grows when fitted to this footage alone."""
     times = instants(rig, footage, max(footage, key=lambda n: len(footage[n].points)), BODIES // 5)
     bodies, _ = gather(rig, footage, times, 2 * GATE)
     if len(bodies) < FEWEST:
         return 1.0
-    rigs = rig, adjust(rig, bodies.limbs(), free & bodies.shown.any(0)[:, None], GATE / 4, 5).rig
+    rigs = (
+        rig,
+        adjust(
+            rig, bodies.limbs(), free & np.any(bodies.shown, 0, keepdims=True).T, GATE / 4, 5
+        ).rig,
+    )
     before, after = (support(gather(one, footage, times, GATE)[0]) for one in rigs)
     return float(np.max((after + FEWEST) / (before + FEWEST)))
 
@@ -210,8 +215,8 @@ def polished(rig: Rig, footage: Mapping[str, Footage], known: Known) -> Solution
 
 
 def refined(rig: Rig, bodies: Bodies, known: Known) -> Solution:
-    """The best fit to `bodies`. A clock keeps its expected offset and rate unless they show other."""
-    free = known.unknowns(rig) & bodies.shown.any(0)[:, None]
+    """The best fit to `bodies`. Clocks stay as expected unless these show otherwise."""
+    free = known.unknowns(rig) & np.any(bodies.shown, 0, keepdims=True).T
     free[:, [OFFSET, DRIFT]] &= timed(rig, bodies)[:, None]
     if not free.any():
         return Solution(rig, known, bodies, np.zeros(free.shape))

@@ -57,7 +57,7 @@ class Tripods:
         self._prior = self._covariance, self._covariance
 
     def loosen(self, c: int, metres: float) -> None:
-        """Let the people correct a camera's centre, and its aim where they are, by about so much."""
+        """Let the people correct a camera's centre, and its aim at them, by about so much."""
         rows = c * STATES + np.arange(STATES)
         angle = metres / (np.linalg.norm(self.cameras[c].centre) + 1)
         self._covariance[rows, rows] += np.array([angle] * 4 + [0] * 4 + [metres] * 3) ** 2

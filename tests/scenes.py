@@ -72,8 +72,8 @@ class Figure:
             "hip": hip,
             "knee": knee,
             "ankle": ankle,
-            "heel": ankle + [-0.05, 0, -0.05],
-            "toe": ankle + [0.15, 0, -0.06],
+            "heel": np.add(ankle, [-0.05, 0, -0.05]),
+            "toe": np.add(ankle, [0.15, 0, -0.06]),
         }
 
 

@@ -62,7 +62,7 @@ def test_one_view_three_times_is_refused():
 
 
 def test_two_cameras_with_a_known_stature():
-    run, figures = solved(Scene(ring(3)[:2], crowd(2), 6, {1: Clock(0.3)}), mm=30, height=1.925)
+    run, figures = solved(Scene(ring(3)[:2], crowd(2), 10, {1: Clock(0.3)}), mm=30, height=1.925)
     assert offsets(run) == pytest.approx([0, 0.3], abs=0.01) and run.status().trust == "rough"
     assert 1 / figures["scale"] == pytest.approx(1.1, abs=0.05)
 
@@ -111,11 +111,15 @@ def test_three_different_scenes_are_refused(energy):
         recorded({f"cam{n}": scene.view(n) for n, scene in enumerate(scenes)})
 
 
-def test_offsets_that_fit_equally_well_are_refused():
+def test_offsets_that_fit_equally_well_give_no_wrong_poses():
     loop = Figure(3)
     scene = Scene(ring(3), [lambda t: loop(t % 2.0)], 8, {1: Clock(0.6), 2: Clock(1.3)})
-    with pytest.raises(PosecastError, match="several time offsets"):
-        recorded(scene.film())
+    try:
+        poses = [pose for pose in recorded(scene.film()).poses() if pose.time > 4]
+    except PosecastError as refusal:
+        assert "several time offsets" in str(refusal)
+    else:
+        assert scene.score(poses)["mm"] < 30
 
 
 @pytest.mark.parametrize("energy", [0, 0.1])

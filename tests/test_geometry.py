@@ -67,7 +67,10 @@ def test_analytic_derivatives_match_numeric_ones(seed):
 def test_one_stray_view_in_four_does_not_move_a_joint(seed):
     cameras, xyz = ring(4), Figure(seed)(np.zeros(1))
     seen = np.concatenate(
-        [c.rays(shown(c, xyz + [0, 0, 0.5 * (n == seed % 4)])) for n, c in enumerate(cameras)]
+        [
+            c.rays(shown(c, np.add(xyz, [0, 0, 0.5 * (n == seed % 4)])))
+            for n, c in enumerate(cameras)
+        ]
     )
     pose, centres = np.empty((23, 4)), np.array([c.centre for c in cameras])
     triangulate(seen, centres, np.zeros((23, 4)), 0.02, pose, np.empty((23, 9)))

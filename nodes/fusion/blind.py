@@ -36,7 +36,7 @@ def fixed_footage(clips: Clips, moving: Collection[str]) -> dict[str, Footage]:
 
 
 def calibrate(clips: Clips, known: Known, live: bool) -> Solution:
-    """Solve a rig, or raise `Unsolved`. Cameras are first taken to move only as their backgrounds do.
+    """Solve a rig, or raise `Unsolved`. Cameras are first taken to move as their backgrounds do.
 
     One that has to be followed by the people alone is described as at the clips' first instant,
     or if `live`, their last.
@@ -59,6 +59,10 @@ def calibrate(clips: Clips, known: Known, live: bool) -> Solution:
     solution = replace(
         solution, anchors={n: a for n, a in anchors.items() if n in solution.rig.cameras}
     )
+    if brief and solution.left_out and len(solution.rig.names) == 2:  # both may be panning
+        raise Unsolved(
+            dict.fromkeys(clips, "it has not run for long enough") | dict(solution.left_out)
+        )
     if solution.left_out and not anchors and not brief:
         return _followed(clips, known, solution, live) or solution
     return solution
@@ -69,7 +73,7 @@ def _followed(clips: Clips, known: Known, fixed: Solution | None, live: bool) ->
     footage = {name: Footage.from_clip(clip) for name, clip in clips.items()}
     held = fixed.rig.names if fixed else []
     for moment, rig in rig_at_a_moment(
-        footage, fixed.known if fixed else known, fixed and fixed.rig
+        footage, fixed.known if fixed else known, fixed.rig if fixed else None
     ):
         instants = _instants(clips, rig)
         loose = [name for name in rig.names if name not in held and name not in known.cameras]

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from calibration.affine import EVERY, LOOSEST, ODDEST, POSES, AffineViews, shared_joints, upright
+from calibration.affine import EVERY, LOOSEST, ODDEST, POSES, AffineViews, upright
 from calibration.anatomy import LIMB_JOINTS, middle
-from calibration.factorization import FEWEST_JOINTS, reconstruct
+from calibration.factorization import FEWEST_JOINTS, reconstruct, shared_joints
 from calibration.footage import apparent_scales
 from nodes.fusion.tracker import NO_RAYS, Sight, Tracker
 from nodes.fusion.world import Sights

@@ -85,7 +85,7 @@ class Feed:
             first, second = (_as_in(background, frame) for frame in (before, after))
         points, runners_up = _between(first, second, share, gap), near.runners_up
         if runners_up is not None:
-            runners_up = runners_up + (points - near.points) * np.float32([1, 1, 0])
+            runners_up = runners_up + (points - near.points) * np.array([1, 1, 0], np.float32)
         return replace(
             near,
             time=time,

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from calibration.camera import Camera
 from calibration.tripods import Step, smoothed
+from nodes.fusion.steering import Steering
 from nodes.fusion.world import Mounts, Sights, World
 
 BATCH, AHEAD = 150, 40  # instants that are smoothed together, and how many of them are held back
@@ -18,7 +19,8 @@ class Aimed(NamedTuple):
 
 def aimed(instants: Iterable[tuple[float, Sights]], mounts: Mounts) -> Iterator[Aimed]:
     """Each instant with its cameras. While none of them moves, this costs and delays nothing."""
-    scout, steering = World(), None
+    scout = World()
+    steering: Steering | None = None
     waiting: list[Aimed] = []
     steps: list[Step] = []
 

@@ -24,7 +24,7 @@ class Hindsight:
         self._released = 0  # instants at the front that are only there as the margin
 
     def add(self, instant: Poses, tracker: Tracker) -> Iterator[Poses]:
-        """Take an instant and the tracker's state then, and yield the instants that are now final."""
+        """Take an instant and the tracker's state then, and yield those that are now final."""
         for turn in tracker.turns:
             for n in range(max(len(self._tracks) - turn.instants + 1, 0), len(self._tracks)):
                 tracks = np.frombuffer(bytearray(self._tracks[n]), TRACK)

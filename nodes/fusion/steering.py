@@ -1,4 +1,4 @@
-"""Keeping up with cameras that move: by their backgrounds where those are sent, and by the people."""
+"""Keeping up with cameras that move: by their backgrounds, if sent, and by the people."""
 
 from collections.abc import Mapping
 

@@ -64,6 +64,11 @@ class Stream:
         self.past.append(frame)
         self.count.add(frame)
 
+    def since(self, time: float) -> list[Keypoints]:
+        """The frames that arrived after a time, at the picture's present size."""
+        newest = takewhile(lambda frame: (frame.captured or 0.0) > time, reversed(self.past))
+        return [frame for frame in newest if frame.size == self.past[-1].size][::-1]
+
     def away(self, now: float) -> bool:
         return now - self.arrived > max(SILENT, 3 * self._period)
 
@@ -157,9 +162,6 @@ class Timeline:
         clips = {}
         for name, stream in self.streams.items():
             lead = min(ends[name] - min(ends.values()), self._max_wait) if name in ends else 0.0
-            newest = takewhile(
-                lambda frame: (frame.captured or now) > now - seconds - lead, reversed(stream.past)
-            )
-            if frames := [frame for frame in newest if frame.size == stream.past[-1].size]:
-                clips[name] = clip(frames[::-1])
+            if frames := stream.since(now - seconds - lead):
+                clips[name] = clip(frames)
         return clips

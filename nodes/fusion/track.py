@@ -82,7 +82,7 @@ def reconsider(
     members: np.ndarray,
     states: np.ndarray,
 ) -> None:
-    """Put a joint's runner-up in `rays` wherever the other views and the past agree more with it."""
+    """Put a joint's runner-up in `rays` wherever the other views and the past prefer it."""
     pose, seen = np.empty((_JOINTS, 4)), _exchanged(rays, members, states)
     triangulate(seen, centres, track["pose"], track["noise"], pose, track["evidence"])
     for c in np.flatnonzero(members >= 0):
@@ -196,8 +196,8 @@ def _settled(
         if state != states[c]:
             states[c], settled = state, False
             exchange(rays[members[c]], state, seen[c])
-    worst = errors.argmax()
-    if settled and errors[worst] > STRAY:
+    if settled and (errors > STRAY).any():
+        worst = errors.argmax()
         members[worst], errors[worst], seen[worst], settled = -1, 0.0, 0.0, False
     return settled
 

@@ -61,9 +61,8 @@ class World:
                 ]
             )
         sight = Sight(rays, runners_up, owner, self._centres)
-        self.tracker.step(
-            time, sight, self._tally, steering and partial(steering.correct, self.tracker, sight)
-        )
+        between = partial(steering.correct, self.tracker, sight) if steering else None
+        self.tracker.step(time, sight, self._tally, between)
 
     def steer(self, steering: Steering, time: float, sights: Sights) -> None:
         """Fuse one instant with cameras that move, and correct their aim by it."""
@@ -80,7 +79,7 @@ class World:
 
 
 class Mounts:
-    """A rig's cameras from instant to instant. One whose background moves is followed from then on."""
+    """A rig's cameras from instant to instant. One whose background moves is followed."""
 
     def __init__(self) -> None:
         self.steering: Steering | None = None
@@ -129,10 +128,9 @@ class Mounts:
             if sight.background is None or name not in self._fixed or name in self.moving:
                 continue
             rest = self._rests.setdefault(name, Anchor(sight.time, sight.shot, sight.background))
-            same = rest.shot != sight.shot or (rest.background == sight.background).all()
-            if not same and has_moved(
-                np.linalg.solve(rest.background, sight.background), sight.size
-            ):
+            old, new = rest.background, sight.background
+            changed = old is not None and rest.shot == sight.shot and not np.array_equal(old, new)
+            if changed and has_moved(np.linalg.solve(np.asarray(old), new), sight.size):
                 self._release(name, rest)
 
     def step(self, world: World, time: float, sights: Sights) -> None:
