@@ -13,7 +13,7 @@ from pathlib import Path
 
 import gi
 
-gi.require_version("GstRtspServer", "1.0")
+gi.require_versions({"Gst": "1.0", "GstRtspServer": "1.0"})
 from gi.repository import GLib, Gst, GstRtspServer  # noqa: E402
 
 FPS = 25

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from nodes import processes
+from nodes import models, processes
 from nodes.camera.estimators import ESTIMATORS
 from nodes.labels import commands as labels
 
@@ -51,7 +51,8 @@ def _execute(command: str, arguments: dict[str, object]) -> int:
     from streamer.urls import without_secrets
 
     try:
-        getattr(commands if hasattr(commands, command) else labels, command)(**arguments)
+        module = next(m for m in (labels, models, commands) if hasattr(m, command))
+        getattr(module, command)(**arguments)
     except PosecastError as error:
         log.error(without_secrets(" ".join(str(error).splitlines())))
         return 1
@@ -134,6 +135,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     add("--subscriber", action="append", metavar="NAME", help="a key that may receive poses")
 
     labels.add_commands(commands)
+    models.add_command(commands)
     return parser, dict(commands.choices)
 
 
@@ -178,7 +180,8 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--estimator", choices=ESTIMATORS, help="the 2D estimator (network)")
     add("--no-rerank", action="store_true", default=None, help="keep its own first choice")
     add("--weights", metavar="FILE.npz", help="your own, from `posecast train`")
-    add("--model", metavar="PATH", help="another BlazePose model, or a folder that holds one")
+    add("--model", metavar="NAME|PATH", help="another pose network; see `posecast models`")
+    add("--detector", metavar="NAME|PATH", help="another network for finding people")
 
 
 def _add_realtime(parser: argparse.ArgumentParser) -> None:

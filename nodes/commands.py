@@ -153,7 +153,7 @@ def _run(requests: list[Request], options: Options, launch_files: list[Path]) ->
     has_feed = any(source.kind == "live" for source in sources)
     live = options.realtime or has_feed
     threads = processes.threads_each(sum(source.has_pixels for source in sources))
-    cameras = [CameraJob(source, live, options.choice(threads)) for source in sources]
+    cameras = [CameraJob(source, live, options.settings(), threads) for source in sources]
 
     def start(job: FusionJob) -> Outcome:
         _check_pixels(sources, options)
@@ -232,17 +232,15 @@ def _tell_written(options: Options, outcome: Outcome) -> None:
 def _camera_job(request: Request, options: Options, threads: int = 1) -> CameraJob:
     (source,) = resolve([options.completed(request)])
     _check_pixels([source], options)
-    return CameraJob(source, options.realtime, options.choice(threads), options.keys)
+    return CameraJob(source, options.realtime, options.settings(), threads, options.keys)
 
 
 def _check_pixels(sources: Sequence[Source], options: Options) -> None:
     """Open each video, and then fetch the networks once for all the nodes."""
     if with_pixels := [source for source in sources if source.has_pixels]:
-        from nodes.downloads import models
-
         for source in with_pixels:
             _check_feed(source) if source.kind == "live" else source.frame_count()
-        models(options.model)
+        options.settings().files()
 
 
 def _check_feed(source: Source) -> None:
@@ -278,7 +276,8 @@ def _rough_offsets(sources: Sequence[Source]) -> dict[str, float]:
 
 def _inputs(sources: Sequence[Source], options: Options) -> list[Path]:
     files = [Path(source.location) for source in sources if source.kind != "live"]
-    return files + [path for path in (options.calibration, options.model, options.weights) if path]
+    others = options.calibration, options.model, options.detector, options.weights
+    return files + [Path(path) for path in others if path]
 
 
 def _tell(text: str) -> None:

@@ -11,6 +11,7 @@ from streamer.messages import CameraStatus, Status
 
 AWAY = 2.0  # seconds without a word from a camera node, which greets twice a second
 WINDOW = 2.0  # seconds over which rate and latency are taken
+FEWEST = 0.8  # the share of its frames that a camera must get through, not to count as degraded
 
 log = logging.getLogger(__name__)
 
@@ -38,18 +39,19 @@ def _camera(camera: CameraStatus, peer: Peer | None) -> CameraStatus:
     if peer is None or peer.hello is None:
         return replace(camera, state="absent", rate=0.0)
     now = time.monotonic()
-    recent = [arrival for arrival in peer.arrivals if now - arrival[0] < WINDOW]
-    span = now - recent[0][0] if len(recent) == peer.arrivals.maxlen else WINDOW
+    recent = [arrival for arrival in peer.arrivals if now - arrival.moment < WINDOW]
+    span = now - recent[0].moment if len(recent) == peer.arrivals.maxlen else WINDOW
     camera = replace(
         camera,
         dropped=peer.dropped,
         rate=round(len(recent) / max(span, 1e-3), 1),
-        latency=round(statistics.median(late for _, late in recent), 4) if recent else None,
+        latency=round(statistics.median(a.latency for a in recent), 4) if recent else None,
     )
     if peer.ended or now - peer.heard > AWAY:
         return replace(camera, state="ended" if peer.ended else "away")
     if peer.hello.trouble or not recent:
         return replace(camera, state="no picture", note=peer.hello.trouble)
-    return replace(
-        camera, state="degraded" if peer.hello.strain else "live", note=peer.hello.strain
-    )
+    share = len(recent) / (len(recent) + recent[-1].dropped - recent[0].dropped)
+    if share < FEWEST:
+        return replace(camera, state="degraded", note=f"it keeps up with {share:.0%} of its frames")
+    return replace(camera, state="live")

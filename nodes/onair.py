@@ -16,16 +16,18 @@ from nodes.progress import progress
 from nodes.roll import Roll
 from nodes.state import State, StateFile
 from nodes.worker import background_worker
+from streamer.errors import PosecastError
 from streamer.inbox import Inbox
 from streamer.messages import Poses, Status
 from streamer.text import natural
 
 if TYPE_CHECKING:
     from nodes.fusion.given import Given
-    from nodes.fusion.live import Fusion
 
 TICK = 0.004  # seconds between looks at the instants that wait for a lagging feed
 STATUS_EVERY = 1.0  # seconds
+HINT_EVERY = 0.2  # seconds; each hint may cost its camera a few runs of the network
+SUSPECT = 3.0  # seconds: a fault so soon after a start may lie in the saved calibration
 START_LEAD = 0.2  # seconds from announcing the start of playback to it, for all to hear of it
 
 log = logging.getLogger(__name__)
@@ -52,8 +54,8 @@ class OnAir:
         outcome.live, outcome.unrepeatable = True, bool(self._state.cameras) and not again
         if again:
             outcome.instants, outcome.with_people, outcome.people = self._state.tally
-        self._first_epoch = self._next_epoch = self._state.epoch
-        self._due, self._faults = 0.0, 0
+        self._next_epoch = self._state.epoch
+        self._due, self._hinted, self._faults = 0.0, 0.0, 0
 
     def run(self) -> None:
         """Until every source has ended, or a signal comes."""
@@ -66,7 +68,7 @@ class OnAir:
             with processes.stopping_gently() as stop:
                 while not (stop.asked or self._roll.ended()):
                     self._step()
-                self._fuse(lambda fusion: fusion.flush())
+                self._fuse(self._fusion.flush)
                 status = replace(self._status(), ended=not stop.asked)
                 self._outlet.finish(status, self._fusion.cameras)
 
@@ -88,8 +90,14 @@ class OnAir:
         from nodes.fusion.live import MAX_WAIT, Fusion
 
         max_wait = MAX_WAIT if self._options.max_wait is None else self._options.max_wait
-        self._fusion = Fusion(self._given, self._names, max_wait, executor)
-        self._first_epoch = self._next_epoch
+        settings = self._given, self._names, max_wait, executor
+        try:
+            self._fusion = Fusion(*settings, resume=self._state.calibration)
+        except PosecastError as error:
+            log.warning("%s: %s; calibrating afresh", self._file.path, error)
+            self._fusion = Fusion(*settings)
+        self._started = time.monotonic()
+        self._epoch_shift: int | None = None  # keeps its epochs above all that were published
 
     def _step(self) -> None:
         inbox = self._inbox
@@ -98,27 +106,35 @@ class OnAir:
             inbox.start = time.time() + START_LEAD
         frames = inbox.fresh()
         for frame in frames:
-            self._fuse(lambda fusion, frame=frame: fusion.push(frame))  # type: ignore[misc]
-        self._fuse(lambda fusion: fusion.poll(time.time()))
+            self._fuse(self._fusion.push, frame)
+        self._fuse(self._fusion.poll, time.time())
         for frame in frames:
             self._outlet.keep(frame)
         self._outlet.welcome()
+        if frames and time.monotonic() > self._hinted + HINT_EVERY:
+            self._hinted = time.monotonic()
+            for name in inbox.peers:
+                inbox.hint(name, self._fusion.hints(name))
         if time.monotonic() > self._due:
             self._report(self._status())
             self._save()
 
-    def _fuse(self, work: Callable[["Fusion"], list[Poses]]) -> None:
+    def _fuse(self, work: Callable[..., list[Poses]], *arguments: object) -> None:
         try:
-            instants = work(self._fusion)
+            instants = work(*arguments)
         except Exception as error:  # noqa: BLE001 (whatever the cause, the match goes on)
             self._faults += 1
             if self._faults.bit_count() == 1:  # ever more rarely, should it keep happening
                 log.warning("fusion starts again from its last calibration, after %r", error)
+            if time.monotonic() - self._started < SUSPECT:
+                self._state = State()
             self._start()
             return
         for poses in instants:
-            epoch = self._first_epoch + poses.epoch
-            self._outlet.send(replace(poses, epoch=epoch) if self._first_epoch else poses)
+            if self._epoch_shift is None:
+                self._epoch_shift = max(0, self._next_epoch - poses.epoch)
+            epoch = poses.epoch + self._epoch_shift
+            self._outlet.send(replace(poses, epoch=epoch))
             if epoch >= self._next_epoch:
                 self._next_epoch, self._due = epoch + 1, 0.0  # to be told and saved at once
 
@@ -139,6 +155,6 @@ class OnAir:
             cameras=tuple(outcome.status.cameras),
             epoch=self._next_epoch,
             tally=(outcome.instants, outcome.with_people, outcome.people),
-            calibration=self._state.calibration,
+            calibration=self._fusion.snapshot(),
         )
         self._file.save(self._state)

@@ -12,7 +12,8 @@ from typing import Any
 
 import msgspec
 
-from nodes.camera.estimators import ESTIMATORS, Choice
+from nodes.camera.estimators import ESTIMATORS, Settings
+from nodes.downloads import CATALOGUE
 from streamer.errors import PosecastError
 from streamer.limits import MAX_SECONDS, MAX_SIDE
 from streamer.sockets import endpoint, is_local
@@ -27,8 +28,7 @@ RANGES = {  # least, most and unit; wide, but they catch a height in centimetres
     "max_wait": (0, 10, "seconds"),
     "offset": (-MAX_SECONDS, MAX_SECONDS, "seconds"),
 }
-PATHS = ("calibration", "save_calibration", "save_keypoints", "report", "state", "keys")
-PATHS += ("model", "weights")
+PATHS = {"calibration", "save_calibration", "save_keypoints", "report", "state", "keys"}
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,9 @@ class Options:
     size: tuple[int, int] | None = None
     estimator: str = "network"
     no_rerank: bool = False
-    model: Path | None = None
-    weights: Path | None = None
+    model: str | None = None
+    detector: str | None = None
+    weights: str | None = None
     realtime: bool = False
 
     def updated(self, values: Mapping[str, Any], folder: Path = Path()) -> "Options":
@@ -62,8 +63,9 @@ class Options:
         changes["offset"] = {**self.offset, **changes.get("offset", {})}
         return replace(self, **changes)
 
-    def choice(self, threads: int = 1) -> Choice:
-        return Choice(self.estimator, not self.no_rerank, self.weights, self.model, threads)
+    def settings(self) -> Settings:
+        chosen = {key: getattr(self, key) for key in ("estimator", "model", "detector", "weights")}
+        return Settings(rerank=not self.no_rerank, **chosen)
 
     def completed(self, request: Request) -> Request:
         """The request with these options where it has none of its own."""
@@ -128,6 +130,9 @@ def _checked(key: str, value: object, folder: Path) -> Any:
         return tuple(folder / os.path.expanduser(text) for text in _several(key, value))
     if key in PATHS:
         return folder / os.path.expanduser(_typed(key, value, str))
+    if key in ("model", "detector", "weights"):
+        text = os.path.expanduser(_typed(key, value, str))
+        return text if text.lower() in CATALOGUE else os.path.join(folder, text)
     if key == "publish":
         return endpoint(str(_typed(key, value, str | int)))
     if key == "metrics":

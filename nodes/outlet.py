@@ -62,8 +62,9 @@ class Outlet:
     def welcome(self) -> None:
         """Repeat the rig and the status if a subscriber has joined."""
         if self._publisher and self._publisher.joined():
-            for message in filter(None, (self.outcome.status, self._cameras)):
-                self._publisher.send(to_map(message))
+            self._publisher.send(to_map(self.outcome.status))
+            if self._cameras:
+                self._publisher.send(to_map(self._cameras))
 
     def send(self, *messages: Message) -> None:
         for message in messages:

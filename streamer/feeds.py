@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import av
 import cv2
@@ -18,9 +18,8 @@ from streamer import srt
 from streamer.errors import PosecastError
 from streamer.frame import Frame
 from streamer.messages import Stamp
-from streamer.stamps import Stamper
+from streamer.pictures import Framer
 from streamer.urls import expanded, webcam_index
-from streamer.video import _Deinterlacer, _turn
 
 OPENING = 5.0  # seconds in which a server must answer
 SILENCE = 2.0  # seconds without a packet, after which a feed counts as gone
@@ -34,11 +33,6 @@ MOST_BACKLOG = 1.0  # seconds spent, after connecting, on passing over what has 
 MOST_PIXELS = 8192 * 4352  # 8K; a stream that claims more is not decoded
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, slots=True)
-class _Stamped(Frame):
-    stamp: Stamp | None = None
 
 
 def check(source: str) -> None:
@@ -184,14 +178,11 @@ def _pictures(container: InputContainer) -> Iterator[Frame]:
         raise PosecastError("it holds no video that can be decoded")
     stream.thread_count = 1  # frame threads cost CPU time and a frame of delay each
     stream.codec_context.options = {"max_pixels": str(MOST_PIXELS)}
-    stamper, progressive, seen = Stamper(stream), _Deinterlacer(), time.monotonic()
+    framer, seen = Framer(stream), time.monotonic()
     for packet in container.demux(stream):
         with suppress(av.FFmpegError):
             for picture in packet.decode():
-                own = None if picture.pts is None else float(picture.pts * (stream.time_base or 0))
-                frame = Frame.from_av(progressive(picture), own or 0.0, _turn(picture, stream))
-                parts = frame.time, frame.size, frame.planes, frame.turn, frame.to_rgb
-                yield _Stamped(*parts, stamper(picture, own))
+                yield framer(picture)
                 seen = time.monotonic()
         if time.monotonic() - seen > NO_PICTURE:
             raise PosecastError("nothing that it sends can be decoded")
@@ -207,8 +198,7 @@ def _webcam(index: int, fps: float | None, size: tuple[int, int] | None) -> Iter
         while (read := capture.read())[0]:
             own = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000  # the driver's, where it has one
             frame = Frame.from_rgb(cv2.cvtColor(read[1], cv2.COLOR_BGR2RGB))
-            parts = frame.time, frame.size, frame.planes, frame.turn, frame.to_rgb
-            yield _Stamped(*parts, Stamp(own) if own > 0 else None)
+            yield replace(frame, stamp=Stamp(own) if own > 0 else None)
         raise PosecastError(f"is webcam {index} plugged in, and not in use?")
     finally:
         capture.release()

@@ -8,6 +8,8 @@ import av
 import cv2
 import numpy as np
 
+from streamer.messages import Stamp
+
 # The red and blue shares of luma, by H.273 matrix code. Untagged video is BT.601, as in FFmpeg.
 LUMA = {1: (0.2126, 0.0722), 7: (0.212, 0.087), 9: (0.2627, 0.0593), 10: (0.2627, 0.0593)}
 BT601 = (0.299, 0.114)
@@ -26,6 +28,7 @@ class Frame:
     planes: Sequence[np.ndarray]  # as stored, uint8: one RGB array, or Y, U and V
     turn: np.ndarray  # (2, 2): takes a direction in the planes to the upright picture
     to_rgb: np.ndarray | None = None  # (3, 4), for Y, U and V
+    stamp: Stamp | None = None
 
     @classmethod
     def from_rgb(cls, pixels: np.ndarray, time: float = 0.0) -> "Frame":

@@ -7,11 +7,24 @@ from collections import deque
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import zmq
 
-from streamer.limits import MAX_CAMERAS, MAX_RATE
-from streamer.link import VERSION, Batch, End, Hello, LinkMessage, Refusal, Welcome, pack, unpack
+from streamer.limits import MAX_CAMERAS, MAX_PEOPLE, MAX_RATE
+from streamer.link import (
+    VERSION,
+    Batch,
+    End,
+    Hello,
+    Hints,
+    LinkMessage,
+    Refusal,
+    Welcome,
+    pack,
+    unpack,
+)
 from streamer.messages import Keypoints
 from streamer.sockets import LINGER_MS, close_socket, open_socket, waiting
 from streamer.text import PARSE_ERRORS
@@ -23,6 +36,14 @@ RECENT = 256  # frames whose arrival is remembered
 DRAIN = 1024  # messages taken at once
 
 log = logging.getLogger(__name__)
+
+
+class Arrival(NamedTuple):
+    """Of one live frame."""
+
+    moment: float  # on the monotonic clock
+    latency: float  # seconds after `captured`
+    dropped: int  # its camera's frames so far
 
 
 @dataclass
@@ -38,8 +59,7 @@ class Peer:
     last_time: float = -math.inf
     hello: Hello | None = None  # its latest
     heard: float = field(default_factory=time.monotonic)
-    # When each recent live frame came, on the monotonic clock, and how long after `captured`.
-    arrivals: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=RECENT))
+    arrivals: deque[Arrival] = field(default_factory=lambda: deque(maxlen=RECENT))
     allowance: float = BURST
 
     def hear(self, cost: int) -> None:
@@ -104,8 +124,15 @@ class Inbox:
                     peer.dropped += 1
                 else:  # one frame from the future would make all that follow look late
                     kept.append(replace(frame, captured=now) if captured > now else frame)
-                    peer.arrivals.append((moment, max(0.0, now - captured)))
+                    peer.arrivals.append(Arrival(moment, max(0.0, now - captured), peer.dropped))
         return sorted(kept, key=lambda frame: frame.captured or 0)
+
+    def hint(self, camera: str, people: np.ndarray) -> None:
+        """Tell a camera where to look, given keypoints (people, joints, 3)."""
+        seen = (person[person[:, 2] > 0, :2] for person in people[:MAX_PEOPLE])
+        boxes = [(*xy.min(0).tolist(), *np.ptp(xy, axis=0).tolist()) for xy in seen if len(xy)]
+        if boxes:
+            self._socket.send_multipart([self.peers[camera].identity, pack(Hints(boxes))])
 
     def close(self) -> None:
         close_socket(self._socket)
@@ -117,7 +144,9 @@ class Inbox:
         if isinstance(message, Hello):
             return self._welcome(identity, message)
         if peer is None:  # a live camera introduces itself again within a second
-            return None if self.live else Refusal("fusion was restarted, or the name was taken")
+            recorded = isinstance(message, Batch) and message.frames[0].captured is None
+            stranded = recorded or self.live is False
+            return Refusal("fusion was restarted, or the name was taken") if stranded else None
         if isinstance(message, Batch):
             return self._accept(peer, message)
         if not isinstance(message, End):

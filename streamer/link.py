@@ -15,6 +15,9 @@ VERSION = 1
 MAX_BATCH = 24  # frames in one message: MAX_PEOPLE in each still fit in MAX_BYTES
 POINT = np.dtype("<f4")
 
+_Pixels = Annotated[float, msgspec.Meta(ge=-MAX_COORDINATE, le=MAX_COORDINATE)]
+Box = tuple[_Pixels, _Pixels, _Pixels, _Pixels]  # left, top, width and height
+
 
 class _Tagged(msgspec.Struct, tag_field="topic", tag=str.lower):
     pass
@@ -32,7 +35,6 @@ class Hello(_Tagged):
     feed: bool = False  # a stream or webcam, which cannot wait for a start
     start: Seconds | None = None  # the run's, as it was last told, for a restarted fusion node
     trouble: Note = ""  # why its source gives no picture
-    strain: Note = ""  # what it leaves undone to keep up
 
 
 class Welcome(_Tagged):
@@ -41,6 +43,12 @@ class Welcome(_Tagged):
     sent: Seconds  # the hello's
     now: Seconds  # Unix time on fusion's clock
     start: Seconds | None  # the run's time 0, on that clock; None until all files are ready
+
+
+class Hints(_Tagged):
+    """Live only: where fusion expects people whom a camera has lost."""
+
+    boxes: Annotated[list[Box], msgspec.Meta(max_length=MAX_PEOPLE)]
 
 
 class Refusal(_Tagged):
@@ -123,7 +131,7 @@ def _array(data: bytes) -> np.ndarray:
     return np.frombuffer(data, POINT).reshape(-1, len(JOINTS), 3)
 
 
-LinkMessage = Hello | Welcome | Refusal | End | Batch
+LinkMessage = Hello | Welcome | Hints | Refusal | End | Batch
 _decoder = msgspec.msgpack.Decoder(LinkMessage)
 
 

@@ -93,7 +93,7 @@ class CameraStatus:
     dropped: int = 0  # live only: frames passed over to keep up
     # The rest is live only.
     state: Literal["absent", "live", "degraded", "no picture", "away", "ended"] | None = None
-    note: str = ""  # the camera node's own word on why it has no picture, or is degraded
+    note: str = ""  # why it has no picture, or is degraded
     rate: float | None = None  # frames a second that reach fusion
     latency: float | None = None  # median seconds from `captured` to fusion
 

@@ -29,7 +29,7 @@ REDIAL = {
     "tcp_keepalive_intvl": 1,
     "tcp_keepalive_cnt": 3,
 }
-REFUSALS = {
+REFUSALS: dict[int, str] = {
     zmq.EVENT_HANDSHAKE_FAILED_AUTH: "refuses this key; add it there with `posecast keys`",
     zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL: "does not answer in kind; give --keys to both or neither",
 }

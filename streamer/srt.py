@@ -40,9 +40,8 @@ def transport_stream(url: str, probing: float, silence: float) -> Iterator[IO[by
     """The feed's video as MPEG-TS, with its own timestamps. It ends after `silence` seconds."""
     quoted = url.replace("'", r"'\''")
     options = {"analyzeduration": probing, "rw_timeout": silence, "listen_timeout": 10 * silence}
-    playlist = (
-        f"ffconcat version 1.0\nfile '{quoted}'\noption fpsprobesize 0\noption max_ts_probe 0\n"
-        + "".join(f"option {name} {round(1e6 * seconds)}\n" for name, seconds in options.items())
+    playlist = f"ffconcat version 1.0\nfile '{quoted}'\noption fpsprobesize 0\n" + "".join(
+        f"option {name} {round(1e6 * seconds)}\n" for name, seconds in options.items()
     )
     pipe = subprocess.PIPE
     with subprocess.Popen(COMMAND.split(), bufsize=0, stdin=pipe, stdout=pipe) as ffmpeg:

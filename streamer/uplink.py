@@ -16,8 +16,10 @@ from streamer.link import (
     MAX_BATCH,
     VERSION,
     Batch,
+    Box,
     End,
     Hello,
+    Hints,
     LinkMessage,
     Refusal,
     Welcome,
@@ -42,7 +44,7 @@ log = logging.getLogger(__name__)
 
 class _Uplink:
     live: bool
-    feed, trouble, strain = False, "", ""  # as in `Hello`
+    feed, trouble = False, ""  # as in `Hello`
 
     def __init__(
         self, endpoint: str, camera: str, frames: int | None = None, keys: Path | None = None
@@ -65,6 +67,7 @@ class _Uplink:
         self._start: float | None = None
         self._greeted = 0.0
         self._confirmed = False
+        self._hints: list[Box] = []
 
     def close(self) -> None:
         close_socket(self._socket)
@@ -73,7 +76,7 @@ class _Uplink:
         """Say hello, and tell whether an answer came in time."""
         self._greeted = time.monotonic()
         who = VERSION, self._camera, self.live, not self._trips, self._frames
-        hello = Hello(*who, time.time(), self.feed, self._start, self.trouble, self.strain)
+        hello = Hello(*who, time.time(), self.feed, self._start, self.trouble)
         return self._listen(patience if self._offer(hello, patience) else 0)
 
     def _offer(self, message: LinkMessage, patience: float = 0.0) -> bool:
@@ -95,6 +98,8 @@ class _Uplink:
         if isinstance(answer, Refusal):
             raise PosecastError(f"fusion refuses camera {self._camera}: {answer.reason}")
         self._confirmed |= isinstance(answer, End)
+        if isinstance(answer, Hints):
+            self._hints = answer.boxes
         if isinstance(answer, Welcome):
             now = time.time()
             trip, skew = abs(now - answer.sent), answer.now - (answer.sent + now) / 2
@@ -156,6 +161,12 @@ class LiveUplink(_Uplink):
     def send(self, number: int, frame: Keypoints, arrived: float) -> None:
         """Send the source's frame `number`, which reached this host at Unix time `arrived`."""
         self._offer(Batch.of(number, [replace(frame, captured=arrived + self._skew())]))
+
+    def hints(self) -> list[Box]:
+        """The newest since the last call."""
+        self._listen(0)
+        hints, self._hints = self._hints, []
+        return hints
 
     def keep_in_touch(self) -> None:
         """Call this between frames, and while none come."""

@@ -11,6 +11,7 @@ import pytest
 import zmq
 from hypothesis import given
 from hypothesis import strategies as st
+from processes import until
 
 from nodes.camera.node import _Newest
 from streamer import uplink
@@ -167,6 +168,17 @@ def test_a_frame_from_the_future_or_the_distant_past_misleads_nobody(inbox, node
     assert inbox.fresh()[0].captured <= time.time()
 
 
+def test_hints_reach_their_camera_once_as_boxes(inbox, stack):
+    link = stack.enter_context(closing(uplink.LiveUplink(inbox.endpoint, "cam")))
+    link.feed = True
+    serve(inbox, link.join)
+    people = np.zeros((2, 23, 3), np.float32)
+    people[1, :2] = (10, 20, 1), (15, 60, 0.5)
+    inbox.hint("cam", people)
+    until(lambda: link.hints() == [(10, 20, 5, 40)], 20)
+    assert link.hints() == []
+
+
 def test_a_flood_is_cut_to_the_limit_of_rate(monkeypatch):
     peer, taken = Peer("cam", b"", None, heard=0.0), 0
     for number in range(20 * MAX_RATE):  # in two seconds
@@ -178,7 +190,8 @@ def test_a_flood_is_cut_to_the_limit_of_rate(monkeypatch):
 
 
 def test_a_restarted_fusion_node_learns_the_runs_start_from_a_camera(inbox, node):
-    assert node()(Hello(1, "cam", True, False, None, 0.0, start=1234.5)).start == 1234.5
+    again = Hello(1, "cam", True, False, None, 0.0, start=1234.5)
+    assert node()(Batch.of(7, [frame(0, captured=1.0)]), again).start == 1234.5
 
 
 @given(start=st.integers(0, 120), junk=st.binary(min_size=1, max_size=4))

@@ -1,6 +1,3 @@
-import functools
-import http.server
-import threading
 from fractions import Fraction
 
 import av
@@ -9,7 +6,8 @@ import numpy as np
 import pytest
 
 from streamer.errors import PosecastError
-from streamer.video import Frame, frame_count, frames, is_live
+from streamer.urls import is_live
+from streamer.video import Frame, frame_count, frames
 
 COLOURS = np.array([[(200, 30, 30), (30, 200, 30)], [(30, 30, 200), (220, 220, 220)]], np.uint8)
 
@@ -159,16 +157,3 @@ def test_what_is_live(tmp_path, monkeypatch):
     (tmp_path / "1").mkdir()
     assert all(map(is_live, ["0", "webcam:1", "/dev/video2", "rtsp://localhost/a"]))
     assert not any(map(is_live, ["1", "0.mp4", "C:/films/a.mp4"]))
-
-
-def test_a_stream_is_read_and_its_password_is_not_shown(tmp_path):
-    film(tmp_path / "a.ts")
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        base = f"http://me:secret@127.0.0.1:{server.server_port}"
-        assert len(times(f"{base}/a.ts")) == 10
-        with pytest.raises(PosecastError, match="404") as error:
-            times(f"{base}/gone.ts?token=secret")
-        server.shutdown()
-    assert "secret" not in str(error.value)

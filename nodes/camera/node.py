@@ -5,17 +5,18 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from nodes.camera.estimators import Choice
+import numpy as np
+
+from nodes.camera.estimators import Settings
 from nodes.camera.journal import Journal
-from streamer.keypoints import DECIMALS
-from streamer.limits import MAX_PEOPLE
+from nodes.camera.pace import Pace
 from streamer.messages import Keypoints
 from streamer.sources import Source
 from streamer.uplink import FileUplink, LiveUplink
@@ -32,7 +33,8 @@ log = logging.getLogger(__name__)
 class CameraJob:
     source: Source
     realtime: bool = False
-    choice: Choice = field(default_factory=Choice)
+    settings: Settings = field(default_factory=Settings)
+    threads: int = 1
     keys: Path | None = None
 
     @property
@@ -40,9 +42,8 @@ class CameraJob:
         return self.realtime or self.source.kind == "live"
 
     def journal(self) -> Journal:
-        files = [Path(self.source.location)]
-        files += [value for value in vars(self.choice).values() if isinstance(value, Path)]
-        return Journal(files, (self.source.fps, replace(self.choice, threads=1)))
+        files = [Path(self.source.location), *self.settings.files()]
+        return Journal(files, (self.source.fps, self.settings))
 
     def forget(self) -> None:
         """Call this once the file's keypoints have served."""
@@ -93,17 +94,10 @@ class _Detecting:
     def __init__(self, job: CameraJob) -> None:
         from nodes.camera.detect import Detector
 
-        self.detector = Detector(job.source.name, job.choice.model, job.choice.threads)
+        self.detector = Detector(job.source.name, job.settings, job.threads)
 
     def __call__(self, frame: Any) -> Keypoints:
-        found = self.detector.push(frame)
-        second = found.runners_up
-        return replace(
-            found,
-            points=found.points[:MAX_PEOPLE].round(DECIMALS),
-            runners_up=None if second is None else second[:MAX_PEOPLE].round(DECIMALS),
-            stamp=getattr(frame, "stamp", None),
-        )
+        return replace(self.detector.push(frame), stamp=frame.stamp)
 
 
 def _resumed(job: CameraJob, frames: Iterator[Any]) -> Iterator[Keypoints]:
@@ -124,30 +118,28 @@ def _resumed(job: CameraJob, frames: Iterator[Any]) -> Iterator[Keypoints]:
 def _run_live(job: CameraJob, link: LiveUplink) -> None:
     source = job.source
     feed = _feed(source) if source.kind == "live" else None
-    frames = feed.frames() if feed else _frames(source)
-    detect: Callable[[Any], Keypoints] = _Detecting(job) if source.has_pixels else lambda f: f
     link.feed = feed is not None
+    # A feed connects while the networks load. A file waits for the run's start.
+    frames = _Newest(feed.frames(), 1) if feed else _frames(source)
+    detect = _Detecting(job) if source.has_pixels else None
     start = link.join()
-    frames = _dated(frames, start) if feed else _played(frames, start)
-    newest = _Newest(frames, 1 if source.has_pixels else READY_KEYPOINTS)
-    while not newest.exhausted():
-        if taken := newest.take(IDLE):
+    if not isinstance(frames, _Newest):
+        frames = _Newest(_played(frames, start), 1 if detect else READY_KEYPOINTS)
+    opened, pace = None if feed else 0.0, Pace()
+    while not frames.exhausted():
+        if taken := frames.take(IDLE):
             number, frame, arrived = taken
-            link.send(number, detect(frame), arrived)
+            # With times from the run's start, feeds differ only by their delays, whenever opened.
+            opened = arrived - start - frame.time if opened is None else opened
+            if detect:
+                if boxes := link.hints():
+                    detect.detector.hint(np.array(boxes))
+                frame = detect(frame)
+                pace.note(number, frame)
+            link.send(number, replace(frame, time=opened + frame.time), arrived)
         link.trouble = feed.trouble if feed else ""
         link.keep_in_touch()
-    link.end(newest.count)
-
-
-def _dated(frames: Iterator[Any], start: float) -> Iterator[Any]:
-    """A feed's frames with their times counted from the run's start, at Unix time `start`.
-
-    So feeds differ only by their delays, whenever each was opened and however often.
-    """
-    opened = None
-    for frame in frames:
-        opened = time.time() - start - frame.time if opened is None else opened
-        yield replace(frame, time=opened + frame.time)
+    link.end(frames.count)
 
 
 def _played(frames: Iterator[Any], start: float) -> Iterator[Any]:
