@@ -123,7 +123,7 @@ def _decoded(path: Path) -> _File:
     if path.stat().st_size > MOST_BYTES:
         raise ValueError(f"the file is over the limit of {MOST_BYTES >> 20} MiB")
     try:
-        return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=_File)
+        return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=_File, strict=False)
     except msgspec.ValidationError as error:
         raise ValueError(f"not a COCO keypoints file: {error}") from None
 
