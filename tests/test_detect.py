@@ -10,9 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nodes.camera.blazepose import BlazePose, refined
 from nodes.camera.boxes import mapped, to_picture, upright
 from nodes.camera.detect import Detector
-from nodes.camera.estimator import BlazePose, refined
+from nodes.camera.estimator import NetworkEstimator
+from nodes.camera.estimators import Settings
 from nodes.camera.search import OPENING, PER_FRAME, RATE_CALM, RATE_STIRRED, Search
 from nodes.camera.track import SURE
 from nodes.downloads import demo_videos, models
@@ -103,7 +105,7 @@ def test_joints_beyond_the_edge_or_covered_score_low(man):
 def test_a_neighbour_is_painted_out(man):
     pixels, points = man
     frame, box = Frame.from_rgb(pixels), upright(np.array([[0, 0, 240, 400]]))
-    estimator = BlazePose(models().landmarks)
+    estimator = NetworkEstimator(BlazePose(models().landmarks))
     assert estimator(frame, box).confidence > 0.7
     assert estimator(frame, box, np.array([0 * points, points])).confidence < SURE
 
@@ -126,11 +128,35 @@ def test_both_people_are_found_once_each(shared):
     assert {len(detector.push(frame).points) for frame in clip} == {2}
 
 
+def test_a_cut_ends_all_tracks_and_starts_a_shot(man):
+    pixels, _ = man
+    other = cv2.resize(np.random.default_rng(0).integers(0, 255, (30, 50, 3), np.uint8), (800, 480))
+    detector = Detector("a")
+    pictures = [scene((pixels, 280))] * 3 + [other]
+    *_, before, after = (detector.push(Frame.from_rgb(p, i / 25)) for i, p in enumerate(pictures))
+    assert (len(before.points), len(after.points)) == (1, 0) and after.shot != before.shot
+
+
+def test_a_hint_finds_somebody_too_small_for_the_finder(man):
+    picture = np.full((1080, 1920, 3), 120, np.uint8)
+    picture[500:600, 900:960] = cv2.resize(man[0], (60, 100), interpolation=cv2.INTER_AREA)
+    detector = Detector("a")
+    assert not len(detector.push(Frame.from_rgb(picture)).points)
+    detector.hint([[np.nan] * 4, [-90, 0, 40, 80], [0, 0, 0, 0], [910, 505, 40, 90]])
+    (found,) = detector.push(Frame.from_rgb(picture, 0.04)).points
+    assert error(found, man[1][:, :2] / 4 + (900, 500)) < 5
+
+
+def test_the_players_of_a_wide_shot_are_found_and_not_the_crowd(shared):
+    found = Detector("a").push(next(frames(str(shared / "data/broadcast/wide-2.mp4")))).points
+    assert 10 <= len(found) <= 14 and found[:, indices("left_ankle"), 1].min() > 240
+
+
 def test_a_file_that_is_no_landmark_model(tmp_path):
     (tmp_path / "a.tflite").write_bytes(b"not a model" * 9)
     for path in tmp_path / "a.tflite", models().finder:
         with pytest.raises(PosecastError, match="not a BlazePose model"):
-            Detector("a", path)
+            Detector("a", Settings(model=str(path)))
 
 
 def test_a_damaged_compiled_model_is_made_again(tmp_path, monkeypatch):

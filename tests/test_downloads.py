@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from nodes import downloads
-from nodes.downloads import FINDER, LANDMARKS, Bundle, Models, fetch, models
+from nodes import models as command
+from nodes.downloads import FINDER, LANDMARKS, Bundle, Model, Models, fetch, models
 from streamer.errors import PosecastError
 
 WEIGHTS = b"weights"
@@ -86,3 +87,22 @@ def test_a_chosen_file_or_folder_needs_no_download(index, tmp_path):
         models(tmp_path)
     with pytest.raises(PosecastError, match="no model file"):
         models(tmp_path / "gone")
+
+
+def test_a_model_on_the_web_is_listed_fetched_and_checked(index, monkeypatch, capsys):
+    source = index / "net.onnx"
+    bundle = Bundle("a model", None, "models", {source.as_uri(): BUNDLE.members["in/a.bin"]})
+    monkeypatch.setattr(downloads, "CATALOGUE", {"net": Model("--model", "a net", bundle)})
+    command.models()
+    assert "not downloaded" in capsys.readouterr().out
+    with pytest.raises(PosecastError, match="put the files directly in"):
+        command.models(["net"])
+    source.write_bytes(b"other weights")
+    with pytest.raises(PosecastError, match="SHA-256"):
+        command.models(["net"])
+    source.write_bytes(WEIGHTS)
+    command.models(["NET"])
+    assert "Apache-2.0  downloaded" in capsys.readouterr().out
+    assert models("net", source) == Models(downloads.cache_folder() / "models/net.onnx", source)
+    with pytest.raises(PosecastError, match="choose from net"):
+        command.models(["gross"])

@@ -6,10 +6,16 @@ top edge. A person's box is centred between the hips, with the head towards the 
 
 import numpy as np
 
+from nodes.camera.swivel import carried
+
 # BlazePose was trained on boxes 1.25 times the circle around the body. Where the picture has detail
 # to spare, a tighter box gives joints that agree better between views.
 MARGINS, MARGIN_RADII = (1.25, 1.125), (128, 256)  # radii of the circle, in pixels
 WIDER = 1.2
+STEADY = 1.03  # the most that a far player's box grows in a frame
+# Enlarged too far, a small person is a blur to the network. Their box is this many times the
+# distance from the hips to the furthest joint, fully below the first of these distances in pixels.
+LOOSE, LOOSE_REACHES = 1.6, (45, 70)
 
 
 def around(hips: np.ndarray, top: np.ndarray) -> np.ndarray:
@@ -17,6 +23,19 @@ def around(hips: np.ndarray, top: np.ndarray) -> np.ndarray:
     up = top - hips
     margin = np.interp(np.linalg.norm(up, axis=-1, keepdims=True), MARGIN_RADII, MARGINS)
     return np.stack([hips, margin * up], axis=-2)
+
+
+def loosened(box: np.ndarray, joints: np.ndarray) -> np.ndarray:
+    """The same box for a large person, and a roomier one for a small one."""
+    reach, fitted = np.linalg.norm(joints - box[0], axis=1).max(), max(radius(box), 1e-6)
+    loose = max(LOOSE * reach / fitted, 1) if reach < LOOSE_REACHES[1] else 1
+    return box * [[1], [np.interp(reach, LOOSE_REACHES, (loose, 1))]]
+
+
+def steadied(used: np.ndarray, fitting: np.ndarray) -> np.ndarray:
+    """An upright box, sized between both. Left to itself, a far player's box tumbles and swells."""
+    size = np.clip(radius(fitting), radius(used) / WIDER, radius(used) * STEADY)
+    return np.array([fitting[0], (0, -size)])
 
 
 def upright(bounds: np.ndarray) -> np.ndarray:
@@ -50,3 +69,9 @@ def to_picture(box: np.ndarray, side: int) -> np.ndarray:
 def mapped(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """Points (..., 2) through a (2, 3) map."""
     return points @ matrix[:, :2].T + matrix[:, 2]
+
+
+def moved(box: np.ndarray, motion: np.ndarray) -> np.ndarray:
+    """A box that goes with the background, which has moved by the homography `motion`."""
+    centre, top = carried(np.array([box[0], box[0] + box[1]]), motion)
+    return np.array([centre, top - centre])

@@ -1,55 +1,101 @@
 """Frames in, keypoints out: find people, and follow each from frame to frame."""
 
-from pathlib import Path
+from dataclasses import replace
 
 import cv2
 import numpy as np
 
-from nodes.camera.boxes import misfit, radius, upright, widened
-from nodes.camera.estimator import BlazePose, Estimator
+from nodes.camera.background import Background
+from nodes.camera.boxes import misfit, radius, steadied, upright, widened
+from nodes.camera.estimator import SETTLED, TRIES, Estimates
+from nodes.camera.estimators import Settings
 from nodes.camera.finder import Finder
+from nodes.camera.leads import Leads
 from nodes.camera.search import Search
-from nodes.camera.track import SURE, Track
+from nodes.camera.track import SURE, SURE_OF_A_LEAD, Track
+from nodes.camera.yolox import Yolox
 from nodes.downloads import models
 from streamer.frame import Frame
+from streamer.keypoints import DECIMALS
+from streamer.limits import MAX_COORDINATE, MAX_PEOPLE
 from streamer.messages import Keypoints
 from streamer.skeleton import JOINTS
 
-TRIES = 3  # runs of the estimator in which a candidate's box must settle
 PROMISING = 0.2  # the confidence at which a candidate is worth another run
-SETTLED = 0.1  # box radii: a box that fits its pose this well gives the best joints
+BACKING = 0.3  # the most confidence that a figure on the grass adds: small people's peaks are low
+A_GAME = 3  # with this many people on the grass, those beyond it are spectators
 
 
 class Detector:
     """The keypoints of everyone in one camera. The same frames always give the same result."""
 
-    def __init__(self, camera: str, model: Path | None = None, threads: int = 1) -> None:
-        files = models(model)
+    def __init__(self, camera: str, settings: Settings | None = None, threads: int = 1) -> None:
+        settings = settings or Settings()
         cv2.setNumThreads(1)  # crops are too small to share out, and idle workers spin
         self.camera = camera
-        self._estimator: Estimator = BlazePose(files.landmarks, threads)
-        self._finder = Finder(files.finder, threads)
-        self._search: Search | None = None
-        self._seen: list[Track] = []
-        self._hidden: list[Track] = []
+        self._estimator = settings.choice(threads).estimator()
+        path = models(settings.model, settings.detector).finder
+        self._finder = (Yolox if path.suffix.lower() == ".onnx" else Finder)(path, threads)
+        self._background = Background()
+        self._scene: tuple[int, np.ndarray | None] = -1, None
+        self._restart((1, 1))
 
     def push(self, frame: Frame) -> Keypoints:
         """The people in `frame`, which is later than the last one."""
-        if self._search is None or self._search.size != frame.size:
-            self._search, self._seen, self._hidden = Search(frame.size), [], []
+        self._compensate(frame)
+        self._leads.survey(frame, self._points()[..., :2])
         self._follow(frame)
         for track in self._hidden:
             if not track.awaited(frame.time):
                 self._search.lost(track.box[0])
         self._hidden = [track for track in self._hidden if track.awaited(frame.time)]
+        taken = np.reshape([track.box for track in self._seen], (-1, 2, 2))
+        for box in self._leads.boxes(frame, self._points()[..., :2], taken):
+            self._try(frame, box, SURE_OF_A_LEAD)
         self._search.begin(frame, self._points()[..., :2])
         while (tile := self._search.next_tile()) is not None:
-            self._look(frame, tile, self._search)
-        return Keypoints(self.camera, frame.time, frame.size, self._points())
+            self._look(frame, tile)
+        self._seen = [track for track in self._seen if not self._spectator(track)][:MAX_PEOPLE]
+        points, second = _sent(self._points()), _sent(_stacked([t.runners_up for t in self._seen]))
+        runners_up = second if second.any() else None
+        return Keypoints(
+            self.camera, frame.time, frame.size, points, None, runners_up, *self._scene
+        )
+
+    def hint(self, boxes: np.ndarray) -> None:
+        """Look in the next frame where people are expected: (people, 4), left, top, width, height.
+
+        Boxes around people who are followed already, or that are not in the picture, cost nothing.
+        """
+        bounds, size = np.reshape(boxes, (-1, 4)).astype(float), np.array(self._search.size)
+        bounds = bounds[(np.abs(bounds) < MAX_COORDINATE).all(1)]
+        corner, extent = bounds[:, :2], bounds[:, 2:]
+        self._leads.hint(bounds[((extent >= 1) & (corner < size) & (corner + extent > 0)).all(1)])
+
+    def _restart(self, size: tuple[int, int]) -> None:
+        self._search, self._leads = Search(size), Leads()
+        self._seen: list[Track] = []
+        self._hidden: list[Track] = []
+
+    def _compensate(self, frame: Frame) -> None:
+        """End all tracks at a cut, and otherwise move them with the background."""
+        last_shot, before = self._scene
+        shot, after = self._scene = self._background.push(frame, self._points())
+        if last_shot < 0 or self._background.cut:
+            self._restart(frame.size)
+        elif (
+            shot == last_shot
+            and before is not None
+            and after is not None
+            and (before != after).any()
+        ):
+            motion = np.linalg.solve(after, before)
+            self._seen = [track.carried(motion) for track in self._seen]
+            self._hidden = [track.carried(motion) for track in self._hidden]
+            self._leads.move(motion)
 
     def _points(self) -> np.ndarray:
-        points = np.array([track.points for track in self._seen], np.float32)
-        return points.reshape(-1, len(JOINTS), 3)
+        return _stacked([track.points for track in self._seen])
 
     def _follow(self, frame: Frame) -> None:
         tracks = self._seen + self._hidden
@@ -62,40 +108,67 @@ class Detector:
         jumps = misfit(boxes, found.boxes)
         self._seen, self._hidden = [], []
         for i in np.argsort(jumps, kind="stable"):
-            new = tracks[i].then(frame.time, found.points[i], found.boxes[i], found.confidence[i])
+            new = tracks[i].then(self._track(found, i, frame.time, boxes[i]))
             if new.credible() and not self._has(new):
                 self._seen.append(new)
             else:
                 self._hidden.append(tracks[i])
 
+    def _track(self, found: Estimates, row: int, time: float, used: np.ndarray) -> Track:
+        """A pose from the box `used`, with what the pitch says of it."""
+        track, pitch = Track.of(found, row, time), self._leads.pitch
+        if pitch is None or not pitch.small(track.points[:, :2]):
+            return track
+        backing = min(track.confidence, BACKING) * pitch.support(track.points[:, :2])
+        return replace(track, box=steadied(used, track.box), confidence=track.confidence + backing)
+
     def _has(self, track: Track) -> bool:
         return any(track.same(other) for other in self._seen)
 
-    def _look(self, frame: Frame, tile: np.ndarray, search: Search) -> None:
+    def _spectator(self, track: Track) -> bool:
+        pitch = self._leads.pitch
+        if pitch is None or not pitch.beyond(track.points[:, :2]):
+            return False
+        return sum(not pitch.beyond(other.points[:, :2]) for other in self._seen) >= A_GAME
+
+    def _look(self, frame: Frame, tile: np.ndarray) -> None:
         """Start following the new people in `tile`."""
         for box, head in zip(*self._finder(frame, tile), strict=True):
             if not any(track.owns(head) for track in self._seen):
-                self._try(frame, widened(box), search)
+                self._pursue(frame, widened(box))
         # The finder often misses a player who fills the picture, as a long lens shows one.
         width, height = frame.size
         if not self._seen and 2 * radius(tile) >= max(width, height):
-            self._try(frame, upright(np.array([(width - height) / 2, 0, height, height])), search)
+            self._pursue(frame, upright(np.array([(width - height) / 2, 0, height, height])))
 
-    def _try(self, frame: Frame, box: np.ndarray, search: Search) -> None:
-        """Start following the person in `box`, if there is a new one."""
+    def _pursue(self, frame: Frame, box: np.ndarray) -> None:
+        """Try a box out of the search's budget."""
+        before = len(self._seen)
+        self._search.spend(self._try(frame, box, SURE))
+        if len(self._seen) > before:
+            self._search.found()
+
+    def _try(self, frame: Frame, box: np.ndarray, sure: float) -> int:
+        """Start following the person in `box`, if there is a new one. Gives the runs made."""
         known = np.vstack([np.zeros((1, len(JOINTS), 3)), self._points()])
-        for _ in range(TRIES):
-            search.spend(1)
-            found = self._estimator(frame, box[None], known)
-            new = Track(
-                found.points[0], found.boxes[0], found.confidence[0], frame.time, frame.time
-            )
-            if self._has(new) or new.confidence < PROMISING:
-                return
-            if new.confidence >= SURE and misfit(box, new.box) < SETTLED:
+        for runs in range(1, TRIES + 1):
+            new = self._track(self._estimator(frame, box[None], known), 0, frame.time, box)
+            if self._has(new) or new.confidence < PROMISING or self._spectator(new):
+                return runs
+            if new.confidence >= sure and misfit(box, new.box) < SETTLED:
                 break
             box, _ = new.expected(frame.time)
-        if new.confidence >= SURE:
+        if new.confidence >= sure:
             self._seen.append(new)
             self._hidden = [track for track in self._hidden if not track.same(new)]
-            search.found()
+        return runs
+
+
+def _stacked(poses: list[np.ndarray]) -> np.ndarray:
+    return np.array(poses, np.float32).reshape(-1, len(JOINTS), 3)
+
+
+def _sent(points: np.ndarray) -> np.ndarray:
+    """Short in a file, and all zeros where a joint is missing, as a file gives it back."""
+    points = points.round(DECIMALS)
+    return np.where(points[..., 2:] > 0, points, 0)

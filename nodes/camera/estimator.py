@@ -1,41 +1,30 @@
-"""Joints for the people in given boxes, by Google's BlazePose."""
+"""Joints for the people in given boxes: the contract, and the estimator built on a pose network."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+import cv2
 import numpy as np
 
-from nodes.camera.boxes import around, mapped, to_picture
+from nodes.camera.blazepose import BlazePose
+from nodes.camera.boxes import around, loosened, mapped, misfit, to_picture, upright
+from nodes.camera.estimators import Choice
 from nodes.camera.neighbours import paint_out
-from nodes.camera.network import Network, sigmoid
+from nodes.camera.ranking import Candidates
+from nodes.camera.reading import CELLS, Reading, scores
+from nodes.camera.rerank.ranker import Reranker
+from nodes.camera.simcc import SimCC
+from nodes.downloads import models
 from streamer.frame import Frame
 from streamer.skeleton import ARMS, JOINTS, LEGS, indices
 
-# BlazePose's landmark for each of our joints. The head top and neck are put together below.
-LANDMARK = np.array(
-    [0, 2, 5, 7, 8, 11, 12, 13, 14, 15, 16, 23, 24, 25, 26, 27, 28, 7, 11, 29, 30, 31, 32]
-)
-LANDMARKS, HEATMAP = 39, 64  # the last six landmarks are no joints: 33 and 34 give the next box
-EYES, EARS, MOUTH, SHOULDERS = [2, 5], [7, 8], [9, 10], [11, 12]
-
-# Shares of the midpoints of eyes, ears, mouth and shoulders, rounded from a fit to the training
-# pictures of KTH Football and Leeds Sports. Each row sums to 1, so all views give one 3D point.
-MIDLINE = indices("head_top", "neck")
-MIDLINE_SHARES = np.array([[1.35, 1.1, -1.35, -0.1], [-0.9, 0.8, 0.9, 0.2]])
-
-WINDOW = np.arange(-3, 4)  # heatmap cells around a joint; wider takes in the other limb's peak
-FAINT = 0.1  # a heatmap peak below this says nothing of where the joint is
-# On labelled pictures, under 1 in 10 joints with the first peak is near its label, and nearly
-# all with the second. The network's own visibility output tells far less.
-WRONG_PEAK, RIGHT_PEAK = 0.2, 0.85
 OUTSIDE = 0.05  # the most that a joint beyond the picture's edge can score
 TELLING = np.concatenate([indices("nose"), ARMS.ravel(), LEGS[:3].ravel()])
 FEWEST_TELLING = 5  # a head, shoulders and elbows; missing ones count as 0
-# The share of its confidence that a pose keeps when the network's presence output is 0. That
-# output also falls for real people whose face is hidden.
-ABSENT = 0.4
 NOBODY = np.empty((0, len(JOINTS), 3))
+TRIES = 3  # runs of the estimator in which a new box must settle
+SETTLED = 0.1  # box radii: a box that fits its pose this well gives the best joints
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +34,7 @@ class Estimates:
     points: np.ndarray  # (boxes, joints, 3): x and y in pixels, score from 0 to 1
     confidence: np.ndarray  # (boxes,), 0 to 1: that this is a person
     boxes: np.ndarray  # (boxes, 2, 2): the box that fits each pose
+    runners_up: np.ndarray | None = None  # as in `Keypoints`
 
 
 class Estimator(Protocol):
@@ -57,60 +47,101 @@ class Estimator(Protocol):
         """
 
 
-class BlazePose:
-    """The lite, full or heavy landmark network, without its segmentation mask."""
+class Reader(Protocol):
+    """A pose network."""
 
-    def __init__(self, path: Path, threads: int = 1) -> None:
-        outputs = [(LANDMARKS * 5,), (1,), (HEATMAP, HEATMAP, LANDMARKS)]
-        self._network = Network(path, outputs, black=0, threads=threads)
+    side: int  # of the square crop that it takes, in pixels
+
+    def read(self, pixels: np.ndarray) -> Reading: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Look:
+    """A reading, and where in the picture it was taken."""
+
+    reading: Reading
+    to_picture: np.ndarray  # (2, 3), from cells
+    size: tuple[int, int]  # the picture's
+
+    def box(self) -> np.ndarray:
+        """The box that fits the pose."""
+        box = around(*mapped(self.reading.circle, self.to_picture))
+        return loosened(box, mapped(self.reading.points[:, :2], self.to_picture))
+
+    def placed(self, points: np.ndarray) -> np.ndarray:
+        """Joints (..., 3) in pixels and with scores, from cells and peaks."""
+        xy, score = mapped(points[..., :2], self.to_picture), scores(points[..., 2])
+        score = np.where(_inside(xy, self.size), score, np.minimum(score, OUTSIDE))
+        return np.concatenate([xy, score[..., None]], axis=-1)
+
+    def in_cells(self, points: np.ndarray) -> np.ndarray:
+        """The same joints (joints, 2 or 3), placed in cells."""
+        xy = mapped(points[:, :2], cv2.invertAffineTransform(self.to_picture))
+        return np.column_stack([xy, points[:, 2:]])
+
+
+@dataclass(frozen=True)
+class NetworkEstimator:
+    """`network`: a pose network, with second thoughts on arms and legs that are in doubt."""
+
+    reader: Reader
+    reranker: Reranker | None = None
 
     def __call__(self, frame: Frame, boxes: np.ndarray, known: np.ndarray = NOBODY) -> Estimates:
-        marks, present = np.empty((len(boxes), LANDMARKS, 3)), np.empty(len(boxes))
+        points, runners_up = np.zeros((2, len(boxes), len(JOINTS), 3))
+        confidence, fitting = np.empty(len(boxes)), np.empty(boxes.shape)
         for i, box in enumerate(boxes):
-            matrix = to_picture(box, self._network.side)
-            pixels = frame.crop(matrix, (self._network.side,) * 2)
-            if len(known) > 1:
-                paint_out(pixels, matrix, known, i)
-            marks[i], present[i] = self._landmarks(pixels)
-            marks[i, :, :2] = mapped(marks[i, :, :2], matrix)
-        points = _joints(marks)
-        inside = np.all((points[..., :2] >= 0) & (points[..., :2] < frame.size), axis=-1)
-        points[..., 2] = np.where(inside, points[..., 2], np.minimum(points[..., 2], OUTSIDE))
-        counted = np.maximum(inside[:, TELLING].sum(1), FEWEST_TELLING)
-        confidence = present * (points[..., 2] * inside)[:, TELLING].sum(1) / counted
-        return Estimates(points, confidence, around(marks[:, 33, :2], marks[:, 34, :2]))
+            look = self.look(frame, box, known, i)
+            points[i], fitting[i] = look.placed(look.reading.points), look.box()
+            confidence[i] = look.reading.presence * _evidence(points[i], frame.size)
+            if self.reranker:
+                last = look.in_cells(known[i]) if i < len(known) and known[i].any() else None
+                if ranked := self.reranker(look.reading, last):
+                    points[i], runners_up[i] = look.placed(np.array(ranked.verdict()))
+        return Estimates(points, confidence, fitting, runners_up)
 
-    def _landmarks(self, pixels: np.ndarray) -> tuple[np.ndarray, float]:
-        """(landmarks, 3): x and y in the crop, and score; and how likely anybody is there."""
-        regressed, presence, heatmaps = self._network(pixels)
-        cell = self._network.side / HEATMAP
-        cells, peaks = refined(regressed.reshape(LANDMARKS, 5)[:, :2] / cell, heatmaps)
-        # The network measures from the crop's corner, and we from the first pixel's centre.
-        xy = cells * cell - 0.5
-        score = ((peaks - WRONG_PEAK) / (RIGHT_PEAK - WRONG_PEAK)).clip(0.01, 1)
-        return np.column_stack([xy, score]), min(ABSENT + presence[0], 1.0)
+    def propose(self, frame: Frame, bounds: np.ndarray) -> Candidates:
+        look = self.settled(frame, upright(bounds))
+        if self.reranker and (ranked := self.reranker(look.reading)):
+            poses, ranks = ranked.poses()
+            return Candidates(look.placed(poses), ranks)
+        return Candidates(look.placed(look.reading.points[None]))
 
+    def settled(self, frame: Frame, box: np.ndarray) -> Look:
+        """A look at the person in `box`, after moving the box until it fits."""
+        for _ in range(TRIES):
+            look = self.look(frame, box)
+            if misfit(box, look.box()) < SETTLED:
+                break
+            box = look.box()
+        return look
 
-def refined(cells: np.ndarray, heatmaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Move joints (joints, 2) onto the nearby peaks of their logits (rows, columns, joints).
-
-    Gives the new places, in cells, and each peak's height from 0 to 1.
-    """
-    joints, moved = np.arange(len(cells))[:, None, None], cells
-    for _ in range(2):  # a window that is off the peak pulls the mean towards its own middle
-        grid = np.rint(moved).astype(int)[..., None] + WINDOW
-        within = grid.clip(0, len(heatmaps) - 1)
-        heat = sigmoid(heatmaps[within[:, 1, :, None], within[:, 0, None], joints])
-        weight = heat * heat
-        along = np.stack([weight.sum(1), weight.sum(2)], axis=1) * (grid == within) + 1e-12
-        moved = (along * grid).sum(2) / along.sum(2)
-    peaks = heat.max((1, 2))
-    return np.where(peaks[:, None] > FAINT, moved, cells), peaks
+    def look(self, frame: Frame, box: np.ndarray, known: np.ndarray = NOBODY, own: int = 0) -> Look:
+        """Run the network on `box`, with all of `known` but row `own` painted out."""
+        side = self.reader.side
+        matrix = to_picture(box, side)
+        pixels = frame.crop(matrix, (side, side))
+        if len(known) > 1:
+            paint_out(pixels, matrix, known, own)
+        # Cells are measured from the crop's corner, and pixels from the first one's centre.
+        from_cells = np.array([[side / CELLS, 0, -0.5], [0, side / CELLS, -0.5], [0, 0, 1]])
+        return Look(self.reader.read(pixels), matrix @ from_cells, frame.size)
 
 
-def _joints(marks: np.ndarray) -> np.ndarray:
-    points = marks[:, LANDMARK]
-    middles = marks[:, [EYES, EARS, MOUTH, SHOULDERS]].mean(2)
-    points[:, MIDLINE, :2] = MIDLINE_SHARES @ middles[..., :2]
-    points[:, MIDLINE, 2] = middles[..., 2].min(1, keepdims=True)
-    return points
+def reader(path: Path, threads: int = 1) -> Reader:
+    return SimCC(path, threads) if path.suffix.lower() == ".onnx" else BlazePose(path, threads)
+
+
+def load(choice: Choice) -> NetworkEstimator:
+    network = reader(models(choice.model).landmarks, choice.threads)
+    return NetworkEstimator(network, Reranker.read(choice.weights) if choice.rerank else None)
+
+
+def _inside(xy: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    return np.all((xy >= 0) & (xy < size), axis=-1)
+
+
+def _evidence(points: np.ndarray, size: tuple[int, int]) -> float:
+    """The mean score of the telling joints that are in the picture."""
+    inside = _inside(points[TELLING, :2], size)
+    return points[TELLING, 2] @ inside / max(inside.sum(), FEWEST_TELLING)

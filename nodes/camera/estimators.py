@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
+
+import msgspec
 
 if TYPE_CHECKING:
     import numpy as np
@@ -27,7 +29,9 @@ class Entry:
 
 
 ESTIMATORS = {
-    "network": Entry("nodes.camera.unranked:load", None, as_seen=False),
+    "network": Entry(
+        "nodes.camera.estimator:load", "nodes.camera.rerank.training:train", as_seen=False
+    ),
     "parts": Entry(
         "nodes.camera.papers.parts:load", "nodes.camera.papers.parts_training:train", as_seen=True
     ),
@@ -53,12 +57,12 @@ class Trainer(Protocol):
 
 @dataclass(frozen=True)
 class Choice:
-    """An estimator and its settings, small enough to hand to another process."""
+    """What an estimator is loaded from."""
 
     name: str = "network"
     rerank: bool = True
     weights: Path | None = None  # from `posecast train`; None for the shipped ones
-    model: Path | None = None  # another BlazePose
+    model: Path | None = None  # another pose network: a file, a folder or a name
     threads: int = 1
 
     def estimator(self) -> Estimator:
@@ -66,3 +70,27 @@ class Choice:
 
     def proposer(self) -> Proposer:
         return resolve_name(ESTIMATORS[self.name].load)(self)
+
+
+class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What a user chooses for a camera node, small enough to hand to another process."""
+
+    estimator: Literal["network", "parts", "upper-body"] = "network"
+    rerank: bool = True
+    model: str | None = None  # a name from `posecast models`, a file or a folder
+    detector: str | None = None  # a name or a file
+    weights: str | None = None  # a file from `posecast train`
+
+    def choice(self, threads: int = 1) -> Choice:
+        weights, model = (Path(text) if text else None for text in (self.weights, self.model))
+        return Choice(self.estimator, self.rerank, weights, model, threads)
+
+    def files(self) -> list[Path]:
+        """All that a node will read. Call it once before nodes start: it checks and downloads."""
+        from nodes.downloads import models
+        from streamer.errors import PosecastError
+
+        if self.weights and not Path(self.weights).is_file():
+            raise PosecastError(f"there is no weights file at {self.weights}")
+        found = models(self.model, self.detector)
+        return [found.landmarks, found.finder, *([Path(self.weights)] if self.weights else [])]

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from nodes.camera.boxes import around, mapped, radius, to_picture
-from nodes.camera.network import Network, sigmoid
+from nodes.camera.network import Network, Recipe, sigmoid
 from streamer.frame import Frame
 
 GRIDS = ((28, 2), (14, 2), (7, 6))  # the detector's anchors: cells a side, anchors a cell
@@ -19,8 +19,9 @@ class Finder:
 
     def __init__(self, path: Path, threads: int = 1) -> None:
         anchors = np.vstack([_anchors(cells).repeat(each, axis=0) for cells, each in GRIDS])
-        outputs = [(len(anchors), 12), (len(anchors), 1)]
-        self._network = Network(path, outputs, black=-1, threads=threads)
+        outputs = (len(anchors), 12), (len(anchors), 1)
+        recipe = Recipe("BlazePose detector", outputs, mean=(127.5,), scale=(127.5,))
+        self._network = Network(path, recipe, threads)
         self._anchors = anchors * self._network.side - 0.5
 
     def __call__(self, frame: Frame, tile: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -3,13 +3,14 @@
 import contextlib
 import hashlib
 import sys
-from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from nodes.downloads import cache_folder, store
 from streamer.errors import PosecastError
+from streamer.text import blaming
 
 # Importing OpenVINO sends a usage event to a third party, unless it cannot import this module.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
@@ -17,17 +18,39 @@ sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 import openvino as ov  # noqa: E402
 
 Shape = tuple[int, ...]
+FRONTEND_ERRORS = (
+    ov.frontend.GeneralFailure,
+    ov.frontend.OpConversionFailure,
+    ov.frontend.OpValidationFailure,
+)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How one kind of model is fed and read."""
+
+    kind: str  # in words, for the user
+    outputs: tuple[Shape, ...] = ()  # picked by their shapes; none stands for all
+    mean: tuple[float, ...] = (0.0,)  # the network wants (pixel - mean) / scale
+    scale: tuple[float, ...] = (255.0,)
+    layout: str = "NHWC"
+    size: tuple[int, int] = (256, 256)  # height and width, where the file leaves them open
+
+    def refusal(self, path: Path) -> PosecastError:
+        return PosecastError(f"{path} is not a {self.kind} model, or is damaged")
 
 
 class Network:
-    """Takes a square RGB uint8 picture and gives the chosen outputs. The rest is not computed."""
+    """Takes a uint8 picture and gives the chosen outputs. The rest is not computed."""
 
-    def __init__(self, path: Path, outputs: Sequence[Shape], black: float, threads: int) -> None:
-        """`outputs` are picked by their shapes. The network wants pixels from `black` to 1."""
-        self._request = _compiled(path, outputs, black, threads).create_infer_request()
+    def __init__(self, path: Path, recipe: Recipe, threads: int) -> None:
+        with blaming(path):
+            self._request = _compiled(path, recipe, threads).create_infer_request()
         self._input = self._request.get_input_tensor().data[0]
         self._outputs = [tensor.data[0] for tensor in self._request.output_tensors]
-        self.side: int = len(self._input)
+        self.shape: Shape = self._input.shape[:2]  # height and width
+        self.side = max(self.shape)
+        self.output_shapes: list[Shape] = [output.shape for output in self._outputs]
 
     def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
         """The outputs without their batch axis. The next call overwrites them."""
@@ -41,7 +64,7 @@ def sigmoid(logits: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(0.5 * logits)
 
 
-def _compiled(path: Path, outputs: Sequence[Shape], black: float, threads: int) -> ov.CompiledModel:
+def _compiled(path: Path, recipe: Recipe, threads: int) -> ov.CompiledModel:
     core = ov.Core()
     has_bfloat16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     settings = {
@@ -50,28 +73,34 @@ def _compiled(path: Path, outputs: Sequence[Shape], black: float, threads: int) 
         "ENABLE_CPU_PINNING": False,  # or every camera node would pick the same core
     }
     machine = ov.get_version(), core.get_property("CPU", "FULL_DEVICE_NAME")
-    recipe = repr((machine, settings, outputs, black)).encode()
-    cached = cache_folder() / "compiled" / hashlib.sha256(recipe + path.read_bytes()).hexdigest()
+    key = repr((machine, settings, recipe)).encode()
+    cached = cache_folder() / "compiled" / hashlib.sha256(key + path.read_bytes()).hexdigest()
     # OpenVINO's own cache writes in place, and camera nodes all start at once.
     with contextlib.suppress(OSError, RuntimeError):
         return core.import_model(cached.read_bytes(), "CPU", settings)
-    compiled = core.compile_model(_trimmed(core, path, outputs, black), "CPU", settings)
+    try:
+        compiled = core.compile_model(_trimmed(core, path, recipe), "CPU", settings)
+    except (RuntimeError, KeyError, ValueError, *FRONTEND_ERRORS):
+        raise recipe.refusal(path) from None
     with contextlib.suppress(OSError):
         store(cached, compiled.export_model().getvalue())
     return compiled
 
 
-def _trimmed(core: ov.Core, path: Path, outputs: Sequence[Shape], black: float) -> ov.Model:
-    try:
-        model = core.read_model(path)
+def _trimmed(core: ov.Core, path: Path, recipe: Recipe) -> ov.Model:
+    model = core.read_model(path)
+    wanted = dict(zip("NCHW", (1, 3, *recipe.size), strict=True))
+    axes = zip(recipe.layout, model.input().partial_shape, strict=True)
+    if model.is_dynamic():
+        model.reshape([axis if axis.is_static else wanted[name] for name, axis in axes])
+    if model.is_dynamic() or model.input().shape[recipe.layout.index("C")] != 3:
+        raise ValueError("no model of colour pictures with outputs of a fixed size")
+    if recipe.outputs:
         results = {tuple(result.shape)[1:]: result for result in model.get_results()}
-        model = ov.Model([results[shape] for shape in outputs], model.get_parameters())
-    except (RuntimeError, KeyError, ov.frontend.GeneralFailure):
-        raise PosecastError(
-            f"{path} is not a BlazePose model with outputs of shapes {list(outputs)}"
-        ) from None
+        model = ov.Model([results[shape] for shape in recipe.outputs], model.get_parameters())
     steps = ov.preprocess.PrePostProcessor(model)
-    steps.input().tensor().set_element_type(ov.Type.u8)
-    scale = 255 / (1 - black)
-    steps.input().preprocess().convert_element_type(ov.Type.f32).mean(-black * scale).scale(scale)
+    steps.input().tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC"))
+    steps.input().model().set_layout(ov.Layout(recipe.layout))
+    pixels = steps.input().preprocess().convert_element_type(ov.Type.f32)
+    pixels.mean(list(recipe.mean)).scale(list(recipe.scale))
     return steps.build()

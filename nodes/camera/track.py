@@ -1,16 +1,18 @@
 """One person in one camera, from frame to frame."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from nodes.camera.boxes import radius, widened
-from nodes.camera.estimator import TELLING
+from nodes.camera.boxes import LOOSE, LOOSE_REACHES, moved, radius, widened
+from nodes.camera.estimator import TELLING, Estimates
 from nodes.camera.neighbours import HEAD
+from nodes.camera.swivel import carried
 from streamer.skeleton import MIRROR
 
 # The estimator's confidence. Things in empty scenes very seldom pass 0.55.
 SURE = 0.58  # to start following somebody
+SURE_OF_A_LEAD = 0.45  # the same, where there is other evidence: a figure on grass, or a hint
 FIRM = 0.45  # to show that the track has not wandered off its person
 PLAUSIBLE = 0.3  # to go on through blur or a crossing
 PATIENCE = 0.4  # seconds that a track may go without being firm
@@ -27,24 +29,38 @@ class Track:
     """A person as last seen."""
 
     points: np.ndarray  # (joints, 3)
+    runners_up: np.ndarray  # the same
     box: np.ndarray  # (2, 2)
     confidence: float
     seen: float  # when, in seconds
     firm: float  # when the confidence was last FIRM
     velocity: np.ndarray = field(default_factory=lambda: np.zeros(2))  # pixels a second
 
+    @classmethod
+    def of(cls, found: Estimates, row: int, time: float) -> "Track":
+        """A new track, from one of an estimator's poses."""
+        points = found.points[row]
+        second = 0 * points if found.runners_up is None else found.runners_up[row]
+        return cls(points, second, found.boxes[row], found.confidence[row], time, time)
+
+    def carried(self, motion: np.ndarray) -> "Track":
+        """This track after the camera has moved the background by a homography."""
+        points = np.column_stack([carried(self.points[:, :2], motion), self.points[:, 2]])
+        return replace(self, points=points, box=moved(self.box, motion))
+
     def expected(self, time: float) -> tuple[np.ndarray, np.ndarray]:
         """The box in which to look at `time`, and the pose that should be in it."""
         lead = LONGEST_LEAD * radius(self.box)
         x, y = (self.velocity * (time - self.seen)).clip(-lead, lead)
-        box = self.box if self.confidence >= SURE else widened(self.box)
+        roomy = self.confidence >= SURE or radius(self.box) < LOOSE * LOOSE_REACHES[1]
+        box = self.box if roomy else widened(self.box)
         return box + np.array([(x, y), (0, 0)]), self.points + np.array([x, y, 0])
 
-    def then(self, time: float, points: np.ndarray, box: np.ndarray, confidence: float) -> "Track":
+    def then(self, new: "Track") -> "Track":
         """This track with a new pose."""
-        velocity = (box[0] - self.box[0]) / max(time - self.seen, 1e-3)
-        firm = time if confidence >= FIRM else self.firm
-        return Track(points, box, confidence, time, firm, (self.velocity + velocity) / 2)
+        velocity = (new.box[0] - self.box[0]) / max(new.seen - self.seen, 1e-3)
+        firm = new.seen if new.confidence >= FIRM else self.firm
+        return replace(new, firm=firm, velocity=(self.velocity + velocity) / 2)
 
     def credible(self) -> bool:
         """Whether the last pose is worth sending."""

@@ -26,8 +26,9 @@ def add_commands(commands: Any) -> None:
     add("--plot", type=Path, metavar="FILE.png", help="draw the rank histogram and the PCP curves")
     add("--estimator", choices=ESTIMATORS, help="the 2D estimator (network)")
     add("--no-rerank", action="store_true", help="keep the estimator's own first choice")
+    add("--views", action="store_true", help="fuse the images of each instant before scoring")
     add("--weights", type=Path, metavar="FILE.npz", help="your own, from `posecast train`")
-    add("--model", type=Path, metavar="PATH", help="another BlazePose model, or its folder")
+    add("--model", type=Path, metavar="NAME|PATH", help="another pose network (full)")
 
     add = command("train", "fit a 2D estimator to labelled pictures").add_argument
     trainable = [name for name, entry in ESTIMATORS.items() if entry.train]
@@ -45,15 +46,18 @@ def evaluate(
     no_rerank: bool = False,
     weights: Path | None = None,
     model: Path | None = None,
+    views: bool = False,
 ) -> None:
     from nodes.labels.coco import read_labels
     from nodes.labels.evaluate import summary, trials
+    from nodes.labels.views import fused_trials
 
     read = read_labels(labels)
     inputs = [labels, *(person.picture for person in read.people)]
     _check(out, [".json"], inputs)
     _check(plot, PLOTS, inputs)
-    done = trials(Choice(estimator, not no_rerank, weights, model).proposer(), read.people)
+    proposer = Choice(estimator, not no_rerank, weights, model).proposer()
+    done = (fused_trials if views else trials)(proposer, read.people)
     print(summary(done))
     if out:
         _write(out, read.results([trial.pose for trial in done]))
