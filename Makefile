@@ -3,13 +3,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test compiled lint install
 
 demo: $(VENV)/installed
 	$(BIN)/posecast demo --out out/demo.jsonl
 
-test: $(VENV)/installed-dev
-	$(BIN)/pytest
+test: compiled
+	$(BIN)/pytest -n 2 --dist worksteal -ra
+
+# Or else each worker, and each process that a test starts, would compile the same kernels.
+compiled: $(VENV)/installed-dev
+	$(BIN)/python tests/precompile.py
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -47,11 +47,12 @@ class Stage(ExitStack):
     def __init__(self, studio):
         super().__init__()
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
-        self.studio, self.heard, self.began = studio, [], time.time()
+        self.studio, self.nodes, self.heard, self.began = studio, [], [], time.time()
 
     def start(self, *command, **options):
         process = subprocess.Popen([*map(str, command)], start_new_session=True, **options)
         self.callback(kill, process)
+        self.nodes.append(process)
         return process
 
     def posecast(self, *arguments, within=(), **options):
@@ -95,6 +96,8 @@ class Stage(ExitStack):
                 fresh = poses.captured > start and len(poses.stamps or ()) >= views
                 if fresh and poses.frame == "world" and len(poses.ids):
                     return at - start
+            if failed := [p.args for p in self.nodes if (p.poll() or 0) > 0]:
+                sys.exit(f"{' '.join(failed[0])} failed")
             time.sleep(0.2)
         sys.exit(f"no world poses within {PATIENCE} s")
 
