@@ -11,14 +11,14 @@ ANKLE_HEIGHT = 0.08  # metres above the ground, when standing
 # gives as one person moves (metres). The limbs are learned by benchmarks/limbs.py; the head and
 # feet are rough figures, which each person's own measurements soon replace.
 _LIMBS = (
-    ("left_shoulder", "left_elbow", 0.289, 0.08, 0.012),
-    ("left_elbow", "left_wrist", 0.245, 0.15, 0.012),
-    ("left_hip", "left_knee", 0.392, 0.08, 0.012),
-    ("left_knee", "left_ankle", 0.439, 0.08, 0.012),
+    ("left_shoulder", "left_elbow", 0.294, 0.08, 0.012),
+    ("left_elbow", "left_wrist", 0.244, 0.15, 0.012),
+    ("left_hip", "left_knee", 0.391, 0.08, 0.012),
+    ("left_knee", "left_ankle", 0.446, 0.08, 0.012),
     ("left_shoulder", "left_hip", 0.552, 0.06, 0.020),
-    ("left_shoulder", "right_hip", 0.608, 0.06, 0.025),
-    ("left_shoulder", "right_shoulder", 0.368, 0.10, 0.015),
-    ("left_hip", "right_hip", 0.185, 0.20, 0.010),
+    ("left_shoulder", "right_hip", 0.605, 0.06, 0.025),
+    ("left_shoulder", "right_shoulder", 0.359, 0.10, 0.015),
+    ("left_hip", "right_hip", 0.173, 0.20, 0.010),
 )
 _HEAD_AND_FEET = (
     ("left_ear", "right_ear", 0.15, 0.2, 0.01),

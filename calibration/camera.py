@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
-import cv2
 import numpy as np
 
 from calibration.compiled import kernel
@@ -68,9 +67,11 @@ class Camera:
 
     def project(self, xyz: np.ndarray) -> np.ndarray:
         """The pixels (..., 2) of world points (..., 3)."""
-        local = (xyz @ self.rotation.T + self.translation).reshape(-1, 3)
-        pixels, _ = cv2.projectPoints(local, np.zeros(3), np.zeros(3), self.matrix, self.distortion)
-        return pixels.reshape(*xyz.shape[:-1], 2)
+        local = xyz @ self.rotation.T + self.translation
+        xy, (k1, k2, p1, p2, k3) = local[..., :2] / local[..., 2:], self.distortion
+        r = np.sum(xy**2, -1, keepdims=True)
+        bent = xy * (1 + r * (k1 + r * (k2 + r * k3)) + 2 * xy @ [[p2], [p1]]) + r * [p2, p1]
+        return bent @ self.matrix[:2, :2].T + self.matrix[:2, 2]
 
     def rays(self, points: np.ndarray) -> np.ndarray:
         """Keypoints (people, joints, 3) as (people, joints, 4): world direction and weight."""

@@ -25,7 +25,7 @@ FEWEST_JOINTS = 8  # limb joints that all views must share: fewer leave the rect
 LABEL_NOISE = 0.0115  # metres: reprojection errors below this tell little apart
 # What reprojection error, odd limb lengths, a twisted torso and knees that agree on where the
 # front is count against a correspondence. Fitted on the training splits of the KTH football labels.
-WEIGHTS = (2.0, 1.0, 1.9, -2.25)
+WEIGHTS = (2.06, 0.86, 2.23, -2.57)
 SQUARE_PIXELS = 0.05  # how far a view's two axes may be from equal and perpendicular
 
 
@@ -58,7 +58,7 @@ class Reconstruction:
 
 def shared_joints(views: np.ndarray) -> np.ndarray:
     """The joints that all of (views, ..., joints, 3) show, on both sides."""
-    seen = views[..., 2].min(0) >= SEEN
+    seen = views[..., 2].min(0, initial=1) >= SEEN
     return seen & seen[..., MIRROR]
 
 

@@ -119,6 +119,7 @@ class Scene:
     rates: dict = field(default_factory=dict)
     noise: float = 0.015  # metres, drifting
     backgrounds: bool = False  # whether the keypoints carry the background's motion
+    start: float = 0.0  # each camera's own time at its first frame
     seed: int = 0
 
     def truth(self, times):
@@ -131,7 +132,7 @@ class Scene:
 
     def view(self, n):
         rng, camera = np.random.default_rng([self.seed, n]), self.cameras[n]
-        times = np.arange(0, self.seconds, 1 / self.rates.get(n, 25))
+        times = self.start + np.arange(0, self.seconds, 1 / self.rates.get(n, 25))
         shared = self.clocks.get(n, Clock()).shared(times)
         xyz, path = self.truth(shared), [camera(t) if callable(camera) else camera for t in shared]
         camera = path[0]

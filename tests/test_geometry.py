@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -34,6 +35,9 @@ def shown(camera, xyz):
 def test_rays_pass_through_what_was_projected(seed):
     camera, xyz = bent(seed), Figure(seed)(np.zeros(1))
     camera = replace(camera, distortion=camera.distortion + np.array([0, 0, 1e-3, -2e-3, 0]))
+    pose = cv2.Rodrigues(camera.rotation)[0], camera.translation
+    pixels, _ = cv2.projectPoints(xyz[0], *pose, camera.matrix, camera.distortion)
+    assert np.allclose(camera.project(xyz[0]), pixels[:, 0])
     rays = camera.rays(shown(camera, xyz))[..., :3]
     assert np.abs(np.cross(xyz - camera.centre, rays)).max() < 1e-3
 

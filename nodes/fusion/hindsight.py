@@ -7,8 +7,9 @@ import numpy as np
 
 from calibration.compiled import kernel
 from calibration.smoothing import smooth
+from nodes.fusion.sides import exchange_sides
 from nodes.fusion.track import TRACK
-from nodes.fusion.tracker import CONFIRMED, Tracker, exchange_sides
+from nodes.fusion.tracker import CONFIRMED, Tracker
 from streamer.messages import Poses
 
 BATCH = 8.0  # seconds that are smoothed and released together

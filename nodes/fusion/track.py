@@ -7,6 +7,7 @@ from calibration.bones import hold, learn
 from calibration.compiled import kernel
 from calibration.grouping import SUPPORT
 from calibration.triangulation import FAR, exchange, misfit, miss, solve3, triangulate
+from nodes.fusion.sides import vote
 from streamer.skeleton import JOINTS, pairs
 
 _JOINTS = len(JOINTS)
@@ -22,6 +23,7 @@ TRACK = np.dtype(
         ("lengths", "f8", (len(LENGTH),)),
         ("measured", "f8", (len(LENGTH),)),  # how often each length was
         ("noise", "f8"),  # metres, on each axis, in a ray of weight 1
+        ("error", "f8"),  # metres that the views miss the pose by now, as `group` reckons it
         ("views", "i8"),  # that show the person now
         ("shown", "u8"),  # which those are, a bit for each camera
         ("hits", "i8"),  # instants with two views or more
@@ -35,6 +37,8 @@ TRACK = np.dtype(
 )
 TRUNK = pairs("shoulder", "hip").ravel()
 FIRST_NOISE, LEAST_NOISE = 0.025, 0.003  # metres
+ERROR_PER_NOISE = 1.5  # a mean miss has two axes, and rays weigh less than 1
+NOISE_MEMORY = 50  # instants
 SURPRISE = 0.8  # metres per second by which an elbow's motion departs from its prediction
 SWING_FADES, DRIFT_SETTLES, SWING_SETTLES = 0.15, 0.12, 0.03  # seconds
 NEVER = 1e9  # seconds
@@ -131,14 +135,14 @@ def correct(
     for c in np.flatnonzero(members >= 0):
         track["shown"] |= np.uint64(1) << np.uint64(c)
     _take(track, pose)
-    _vote(track, seen, states)
-    if track["views"] >= 2:
-        error = (
-            errors.sum() / track["views"] * np.sqrt(2 * track["views"] / (2 * track["views"] - 2.5))
-        )
+    vote(track, seen, states)
+    views = (members >= 0).sum()
+    if views >= 2:
+        track["error"] = errors.sum() / views * np.sqrt(2 * views / (2 * views - 2.5))
         track["hits"] += 1
-        track["noise"] += (max(error / 1.5, LEAST_NOISE) - track["noise"]) / min(
-            track["hits"] + 3, 50
+        noise = max(track["error"] / ERROR_PER_NOISE, LEAST_NOISE)
+        track["noise"] = track["noise"] + (noise - track["noise"]) / min(
+            track["hits"] + 3, NOISE_MEMORY
         )
         track["unplaced"] = 0.0
     if track["views"] >= 1:
@@ -240,17 +244,6 @@ def _hang(pose: np.ndarray, own: np.ndarray, j: int, e: np.ndarray) -> bool:
                 pose[j, k] = value
             return True
     return False
-
-
-@kernel
-def _vote(track: np.void, seen: np.ndarray, states: np.ndarray) -> None:
-    """Count the views that name the sides as the track does, less those that don't."""
-    for part in range(2):
-        track["votes"][part] = 0.0
-        for c in range(len(seen)):
-            j = TRUNK[2 * part]
-            weight = seen[c, j, 3] + seen[c, EXCHANGES[3, j], 3]
-            track["votes"][part] += weight / 2 * (-1 if states[c] >> part & 1 else 1)
 
 
 @kernel

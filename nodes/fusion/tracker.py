@@ -11,6 +11,7 @@ from calibration.compiled import kernel
 from calibration.footage import pair_up
 from calibration.grouping import SUPPORT, group
 from calibration.triangulation import FAR, misfit
+from nodes.fusion.sides import continuing, exchange_sides
 from nodes.fusion.track import TRACK, TRUNK, born, correct, move_to, predict, reconsider
 from streamer.skeleton import JOINTS
 
@@ -20,6 +21,8 @@ HASTE = 2.0  # ...plus this many per second; four times that until its speed is 
 BLIND = 0.35  # seconds unseen after which a track claims nothing, and has to be found afresh
 PATIENCE = 2.0  # seconds for which a person who is lost keeps their id
 WANDER = 0.5, 1.5  # metres, and metres per second, that such a person may be from their prediction
+STUCK = 0.075  # metres of error at which a track may be held in a wrong pose by its own past...
+FREED = 0.7  # ...which it is, if its views alone give this share of that error
 SAME = 0.17  # metres: two tracks this close are one person
 CONVICTION = 12.0  # votes: the most belief in a track's sides, and so what it takes to turn them
 NO_RAYS = np.zeros((0, len(JOINTS), 4))
@@ -78,16 +81,24 @@ class Tracker:
     def _discover(
         self, rays: np.ndarray, camera: np.ndarray, owner: np.ndarray, centres: np.ndarray
     ) -> None:
-        """Make people of detections that are nobody's, or all that their `owner` has."""
+        """Look afresh at detections that have no `owner`, or one with one view or a poor fit."""
         for members, states, errors, pose in zip(
             *group(rays, camera, centres, 0.75 * GATE), strict=True
         ):
-            n = returning(self.tracks, pose, owner[members[members >= 0]])
+            owners = owner[members[members >= 0]]
+            placed = [n for n in owners if n >= 0 and self.tracks["views"][n] >= 2]
+            n = placed[0] if placed else returning(self.tracks, pose, owners)
+            if placed and (
+                placed.count(n) < 2 or errors.sum() / len(owners) > FREED * self.tracks["error"][n]
+            ):
+                continue
             if n < 0:
                 self.tracks = np.concatenate([self.tracks, born(self._ids, pose)])
                 self._ids += 1
             else:
-                move_to(self.tracks[n], pose)
+                state = continuing(self.tracks[n], pose, CONVICTION / 2) if placed else 0
+                move_to(self.tracks[n], pose[EXCHANGES[state]])
+                states ^= state
             correct(self.tracks[n], 0.0, rays, centres, members, states, errors)
 
     @staticmethod
@@ -96,11 +107,6 @@ class Tracker:
         exchange_sides(track, state)
         track["belief"][part], track["doubted"][part] = CONVICTION / 2, 0
         return Turn(int(track["id"]), state, instants)
-
-
-def exchange_sides(track: np.void, state: int) -> None:
-    for name in ("pose", "evidence", "score", "unseen", "swing"):
-        track[name] = track[name][EXCHANGES[state]]
 
 
 @kernel
@@ -127,7 +133,10 @@ def _advance(
             reconsider(track, rays, runners_up, centres, members[n], states[n])
         correct(track, dt, rays, centres, members[n], states[n], errors)
         for c in np.flatnonzero(members[n] >= 0):
-            owner[members[n, c]], loose[members[n, c]] = n, track["views"] < 2
+            owner[members[n, c]], loose[members[n, c]] = (
+                n,
+                track["views"] < 2 or track["error"] > STUCK,
+            )
             if track["views"] >= 2:
                 distance = np.sqrt(np.sum((track["pose"][TRUNK[0], :3] - centres[c]) ** 2))
                 tally[c, 0] += 1
