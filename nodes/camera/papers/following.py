@@ -25,6 +25,7 @@ CONFIDENCES = (0.0, 0.2, 0.7)
 DOUBTFUL = 0.04  # below this, not even the finder's word makes a pose a person
 NEARBY, CONFIRMED = 0.3, 0.7  # when the finder sees somebody in the box, and with the same head
 SAME_PERSON, SAME_HEAD = 0.8, 0.15  # box radii, between two boxes and between two heads
+SMALLEST = 60  # pixels of box radius: enlarged further, any blob passes for a blurred person
 UPRIGHT = math.radians(35)  # people who lean less are looked at as the picture stands
 
 
@@ -58,10 +59,13 @@ class Follower(ABC):
 
     def __call__(self, frame: Frame, boxes: np.ndarray, known: np.ndarray = NOBODY) -> Estimates:
         found = Estimates(
-            np.empty((len(boxes), len(JOINTS), 3)), np.empty(len(boxes)), boxes.astype(float)
+            np.zeros((len(boxes), len(JOINTS), 3)), np.zeros(len(boxes)), boxes.astype(float)
         )
-        for i, box in enumerate(boxes):
-            found.points[i], found.confidence[i], found.boxes[i] = self._estimate(frame, box)
+        for i in np.flatnonzero(radius(boxes) >= SMALLEST):
+            found.points[i], found.confidence[i], found.boxes[i] = self._estimate(frame, boxes[i])
+            is_new = i < len(known) and not known[i].any()
+            if is_new and any(_within(found.points[i], other) for other in known):
+                found.confidence[i] = 0
         return found
 
     def _estimate(self, frame: Frame, box: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
@@ -83,6 +87,16 @@ class Follower(ABC):
     @cached_property
     def _finder(self) -> Finder:
         return Finder(models(self._choice.model).finder, self._choice.threads)
+
+
+def _within(pose: np.ndarray, other: np.ndarray) -> bool:
+    """Whether `pose` is mostly inside the rectangle around `other`, and so likely made of them."""
+    own, theirs = (each[each[:, 2] > 0, :2] for each in (pose, other))
+    if not len(theirs):
+        return False
+    margin = SAME_HEAD * np.ptp(theirs, axis=0).max() / 2
+    inside = (own > theirs.min(0) - margin) & (own < theirs.max(0) + margin)
+    return bool(inside.all(1).mean() > 0.5)
 
 
 def _completed(points: np.ndarray, size: tuple[int, int]) -> np.ndarray:
