@@ -196,6 +196,9 @@ def _with_state(
     place = None if job.keyed else os.getcwd()  # `run` has no endpoint to be known by
     path = options.state or default_path(*command, place, None if lasting else os.getpid())
     StateFile(path).read()  # to refuse a file of another kind at once
+    results = *options.out, options.report, options.save_calibration
+    if any(path.resolve() == result.resolve() for result in results if result):
+        raise PosecastError(f"{path}: is named for two outputs")
     ended = not lasting
     try:
         outcome = start(replace(job, options=replace(job.options, state=path)))

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 TICK = 0.004  # seconds between looks at the instants that wait for a lagging feed
 STATUS_EVERY = 1.0  # seconds
 HINT_EVERY = 0.2  # seconds; each hint may cost its camera a few runs of the network
-SUSPECT = 3.0  # seconds: a fault so soon after a start may lie in the saved calibration
+SUSPECT = 3.0  # seconds: a repeated fault so soon after a start may lie in the saved calibration
 START_LEAD = 0.2  # seconds from announcing the start of playback to it, for all to hear of it
 
 log = logging.getLogger(__name__)
@@ -67,8 +67,11 @@ class OnAir:
                 self._start()
             with processes.stopping_gently() as stop:
                 while not (stop.asked or self._roll.ended()):
-                    self._step()
-                self._fuse(self._fusion.flush)
+                    try:
+                        self._step()
+                    except Exception as error:  # noqa: BLE001
+                        self._recover(error)
+                self._publish(self._fusion.flush())
                 status = replace(self._status(), ended=not stop.asked)
                 self._outlet.finish(status, self._fusion.cameras)
 
@@ -86,7 +89,9 @@ class OnAir:
 
     def _start(self) -> None:
         self._worker.close()
-        executor = self._worker.enter_context(background_worker("nodes.fusion.live"))
+        # A node that resumes needs no solving at first, and the cores for getting back on air.
+        delay = SUSPECT if self._state.calibration else 0.0
+        executor = self._worker.enter_context(background_worker("nodes.fusion.live", delay))
         from nodes.fusion.live import MAX_WAIT, Fusion
 
         max_wait = MAX_WAIT if self._options.max_wait is None else self._options.max_wait
@@ -106,8 +111,8 @@ class OnAir:
             inbox.start = time.time() + START_LEAD
         frames = inbox.fresh()
         for frame in frames:
-            self._fuse(self._fusion.push, frame)
-        self._fuse(self._fusion.poll, time.time())
+            self._publish(self._fusion.push(frame))
+        self._publish(self._fusion.poll(time.time()))
         for frame in frames:
             self._outlet.keep(frame)
         self._outlet.welcome()
@@ -119,17 +124,19 @@ class OnAir:
             self._report(self._status())
             self._save()
 
-    def _fuse(self, work: Callable[..., list[Poses]], *arguments: object) -> None:
-        try:
-            instants = work(*arguments)
-        except Exception as error:  # noqa: BLE001 (whatever the cause, the match goes on)
-            self._faults += 1
-            if self._faults.bit_count() == 1:  # ever more rarely, should it keep happening
-                log.warning("fusion starts again from its last calibration, after %r", error)
-            if time.monotonic() - self._started < SUSPECT:
-                self._state = State()
-            self._start()
-            return
+    def _recover(self, error: Exception) -> None:
+        """Whatever went wrong, the match goes on, from the last calibration."""
+        if isinstance(error, PosecastError) and not self._outlet.outcome.with_people:
+            raise error  # what the user gave has never worked
+        self._faults += 1
+        if self._faults.bit_count() == 1:  # ever more rarely, should it keep happening
+            log.warning("fusion starts again after %r", error)
+        if time.monotonic() - self._started < SUSPECT and self._faults > 1:
+            self._state = State()
+            time.sleep(STATUS_EVERY)
+        self._start()
+
+    def _publish(self, instants: list[Poses]) -> None:
         for poses in instants:
             if self._epoch_shift is None:
                 self._epoch_shift = max(0, self._next_epoch - poses.epoch)

@@ -34,11 +34,17 @@ class State(msgspec.Struct, frozen=True):
 def default_path(*identity: object) -> Path:
     """The same command, started again, finds the same file."""
     folder = platformdirs.user_state_path("posecast")
-    for old in folder.glob("fusion-*.json"):
-        with suppress(OSError):
+    with suppress(OSError):
+        for old in folder.glob("fusion-*.json"):
             if time.time() - old.stat().st_mtime > FORGOTTEN:
                 old.unlink()
-    return folder / f"fusion-{hashlib.sha256(ascii(identity).encode()).hexdigest()[:16]}.json"
+    path = folder / f"fusion-{hashlib.sha256(ascii(identity).encode()).hexdigest()[:16]}.json"
+    try:
+        StateFile(path).read()
+    except PosecastError:  # nobody named this file, so it must not keep a match off the air
+        with suppress(OSError):
+            path.unlink()
+    return path
 
 
 class StateFile:
@@ -53,7 +59,9 @@ class StateFile:
     def read(self) -> State:
         """Raises PosecastError for a file of another kind, which must not be written over."""
         with blaming(self.path):
-            if not self.path.exists() or (self.path.is_file() and not self.path.stat().st_size):
+            if not os.path.exists(self.path) or (
+                self.path.is_file() and not self.path.stat().st_size
+            ):
                 return State()
             if not self.path.is_file() or self.path.stat().st_size > MOST_BYTES:
                 raise ValueError("is not a state file; choose another")

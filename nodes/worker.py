@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import time
 from collections.abc import Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager
@@ -14,10 +15,10 @@ NICENESS = 5  # it gives way to the hot path, yet is not starved by it
 
 
 @contextmanager
-def background_worker(module: str) -> Iterator[Executor]:
-    """One low-priority process, which imports `module` at once and never outlives this one."""
+def background_worker(module: str, delay: float = 0.0) -> Iterator[Executor]:
+    """One low-priority process, which imports `module` after `delay` seconds and ends with ours."""
     context = multiprocessing.get_context("spawn")
-    executor = ProcessPoolExecutor(1, context, initializer=_become_worker, initargs=(module,))
+    executor = ProcessPoolExecutor(1, context, initializer=_become_worker, initargs=(module, delay))
     try:
         with processes.spawning():
             executor.submit(int)  # the pool starts its process for its first job
@@ -28,10 +29,11 @@ def background_worker(module: str) -> Iterator[Executor]:
         executor.shutdown(cancel_futures=True)
 
 
-def _become_worker(module: str) -> None:
+def _become_worker(module: str, delay: float) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # the node may need it until its last instant
     if parent := multiprocessing.parent_process():
         processes.on_orphaning(parent.join, lambda: os._exit(0))
     if hasattr(os, "nice"):
         os.nice(NICENESS)
+    time.sleep(delay)
     import_module(module)

@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from processes import until
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 from test_link import frame, hello
@@ -26,16 +27,18 @@ from nodes.camera import node
 from nodes.camera.estimators import Settings
 from nodes.health import with_health
 from nodes.metrics import Metrics
+from nodes.onair import OnAir
 from nodes.options import Options
 from nodes.outlet import Outcome, Outlet
 from nodes.outputs import Outputs
 from nodes.state import State, StateFile
 from streamer import PosecastError, Poses, Status, client, read_recording, subscribe_all
-from streamer.inbox import Arrival, Peer
+from streamer.inbox import Arrival, Inbox, Peer
 from streamer.keypoints import read_keypoints
 from streamer.recording import Recorder, to_line
 from streamer.sockets import ANY_PORT, Publisher
 from streamer.sources import Source
+from streamer.uplink import LiveUplink
 from streamer.wire import from_map, to_map
 
 
@@ -156,6 +159,43 @@ def test_a_damaged_state_is_refused_or_valid(tmp_path_factory, start, junk):
     path.write_bytes(clean[:start].encode() + junk + clean[start + 1 :].encode())
     with suppress(PosecastError):
         assert StateFile(path).read().epoch >= 0
+
+
+def test_live_fusion_resumes_from_its_state_and_outlasts_its_own_faults(monkeypatch):
+    resumed = []
+
+    class Fragile:
+        cameras = frozenset()
+        status, poll, flush = lambda _: STATUS, lambda *_: [], lambda _: []
+        hints = staticmethod(lambda _: np.zeros((0, 23, 3)))
+
+        def __init__(self, *_, resume):
+            resumed.append(resume)
+
+        def snapshot(self):
+            return {"life": len(resumed)}
+
+        def push(self, keypoints):
+            return [poses(1 / keypoints.time)]
+
+    def play(link):
+        link.feed = True
+        link.join()
+        for number, seconds in enumerate([1, 0, 0.5]):
+            link.send(number, frame(seconds), time.time())
+            until(lambda n=number: outlet.outcome.instants + len(resumed) > n + 1, 20)
+        link.end(3)
+
+    monkeypatch.setattr("nodes.fusion.live.Fusion", Fragile)
+    monkeypatch.setattr("nodes.onair.background_worker", lambda *_: ExitStack())
+    options = Options(out=(Path("a.jsonl"),), state=Path("state.json"))
+    options.state.write_text('{"posecast_state": 1, "epoch": 5, "calibration": {"life": 0}}')
+    with ExitStack() as stack, ThreadPoolExecutor(1) as pool:
+        inbox, outlet = stack.enter_context(closing(Inbox(ANY_PORT))), Outlet(options, stack)
+        pool.submit(play, stack.enter_context(closing(LiveUplink(inbox.endpoint, "cam"))))
+        OnAir(options, None, ["cam"], inbox, outlet, again=False).run()
+    assert resumed == [{"life": 0}, {"life": 1}]
+    assert [m.epoch for m in read_recording("a.jsonl") if isinstance(m, Poses)] == [5, 6]
 
 
 def health():

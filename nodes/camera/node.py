@@ -125,7 +125,7 @@ def _run_live(job: CameraJob, link: LiveUplink) -> None:
     start = link.join()
     if not isinstance(frames, _Newest):
         frames = _Newest(_played(frames, start), 1 if detect else READY_KEYPOINTS)
-    opened, pace = None if feed else 0.0, Pace()
+    opened, pace, warm = None if feed else 0.0, Pace(), False
     while not frames.exhausted():
         if taken := frames.take(IDLE):
             number, frame, arrived = taken
@@ -135,7 +135,9 @@ def _run_live(job: CameraJob, link: LiveUplink) -> None:
                 if boxes := link.hints():
                     detect.detector.hint(np.array(boxes))
                 frame = detect(frame)
-                pace.note(number, frame)
+                if warm:  # the first frame also loads and searches
+                    pace.note(number, frame)
+                warm = True
             link.send(number, replace(frame, time=opened + frame.time), arrived)
         link.trouble = feed.trouble if feed else ""
         link.keep_in_touch()
