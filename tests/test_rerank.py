@@ -25,7 +25,7 @@ from nodes.labels.views import fused, fused_trials
 from streamer.errors import PosecastError
 from streamer.frame import Frame
 from streamer.messages import Keypoints
-from streamer.skeleton import ARMS, JOINTS, LEGS, MIRROR, indices
+from streamer.skeleton import ARMS, JOINTS, LEGS, indices
 
 # Somebody in mid-stride: metres to their left, down and ahead.
 STRIDE = np.zeros((len(JOINTS), 3)) + np.array([0, -0.7, 0.05])
@@ -54,7 +54,9 @@ def reading(points, *more):
 def test_a_sure_pose_costs_nothing_unless_it_leaps():
     reranker, pose = Reranker.read(), view(60)
     assert reranker(reading(pose)) is reranker(reading(pose), pose) is None
-    assert reranker(reading(pose), pose[MIRROR]) is not None
+    last = pose.copy()
+    last[WRIST, 0] += 10
+    assert reranker(reading(pose), last) is not None
 
 
 def test_candidates_come_from_modes_exchanges_and_the_last_frame():
@@ -66,14 +68,12 @@ def test_candidates_come_from_modes_exchanges_and_the_last_frame():
         assert (found == wanted[:, None, ..., :2]).all((0, 2, 3, 4)).any()
 
 
-def test_the_last_frame_settles_which_leg_is_which():
+def test_the_last_frame_speaks_for_the_legs_that_go_on_from_it():
     reranker, pose = Reranker.read(), view(90, 0.4)
-    seen = reading(pose, *((joint, pose[MIRROR[joint]] * (1, 1, 0.9)) for joint in LEGS.ravel()))
     exchanged = pose.copy()
     exchanged[LEGS] = pose[LEGS[:, ::-1]]
-    for last in pose, exchanged:
-        chosen, _ = reranker(seen, last * (1, 1, 2.5)).verdict()
-        assert chosen[LEGS[2:], :2] == pytest.approx(last[LEGS[2:], :2], abs=3)
+    same, other = (reranker(reading(pose), last).scores[1] for last in (pose, exchanged))
+    assert other[1] - other[0] > same[1] - same[0] + 0.2  # candidate 1 is the exchange
 
 
 @pytest.mark.parametrize(("behind", "sent"), [(0.1, True), (1.0, False)])

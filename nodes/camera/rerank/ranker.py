@@ -30,8 +30,9 @@ HEAD_START, NUDGE = (
 )  # added to its own pose's score; the share of a small move that is made
 STEP, LEAP = 3.0, 8.0  # a joint that moves less in a frame costs nothing, and one further no more
 CONTINUITY = 0.15  # what such a leap costs, if the joint was certain in the last frame
+STEADY = 0.4  # a further head start in video, where a needless change is a jump in the track
 APART = 3.0  # a runner-up is at least this far from the chosen joints of both sides
-CLOSE = 0.25  # and scores at most this much less
+CLOSE = 0.65  # and scores at most this much less
 FEET = LEGS[3:].T  # (sides, joints)
 
 
@@ -116,6 +117,8 @@ class Reranker:
         own = reading.points[LIMBS].astype(np.float32)
         before = own if last is None else last[LIMBS].astype(np.float32)
         leapt = length(own - before) > (STEP + LEAP) / 2
+        if leapt.any((1, 2)).all():  # the whole person has turned or moved: the past is no guide
+            before, leapt = own * np.float32([1, 1, 0]), np.zeros_like(leapt)
         doubtful = ((own[..., 2] < DOUBT) | leapt).any((1, 2))
         if not doubtful.any():
             return None
@@ -133,6 +136,7 @@ class Reranker:
         else:
             leaps = ((length(limbs - before[:, None]) - STEP) / (LEAP - STEP)).clip(0, 1)
             scores -= CONTINUITY * (leaps * before[:, None, ..., 2]).sum((2, 3))
+            scores[:, 0] += STEADY
         return Ranked(reading.points, limbs, scores)
 
 
