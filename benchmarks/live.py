@@ -143,7 +143,7 @@ def latency(stage, seconds, extra):
     )
     print(f"world poses after {stage.back(start):.1f} s, at a load of {os.getloadavg()[0]:.1f}")
     tell_timing(stage, seconds)
-    stage.posecast("status", publish).wait()
+    print(stage.posecast("status", publish, stdout=subprocess.PIPE, text=True).stdout.read())
 
 
 def kills(stage, seconds, extra):
@@ -291,6 +291,8 @@ def main():
     )
     parser.add_argument("--seconds", type=float, default=30, help="of each steady stretch")
     arguments, extra = parser.parse_known_args()  # the rest goes to the fusion node
+    for number in (signal.SIGTERM, signal.SIGHUP):  # so that these, too, end what was started
+        signal.signal(number, signal.default_int_handler)
     with Stage(arguments.studio.resolve()) as stage:
         checks[arguments.check](stage, arguments.seconds, extra)
 

@@ -90,7 +90,10 @@ def steady(scene: Path, sources: list[Path], calibrated: bool) -> dict[str, floa
 
     views, reading = {}, 0.0
     for source in resolve([Request(str(path)) for path in sources]):
-        views[source.name], seconds = timed(keypoints(CameraJob(source)))
+        job = CameraJob(source)
+        job.forget()  # or it would resume, and skip the work that is being timed
+        views[source.name], seconds = timed(keypoints(job))
+        job.forget()
         reading += seconds
     given = Given()
     if calibrated:
