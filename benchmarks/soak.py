@@ -4,6 +4,10 @@ Prints, for every fifth minute, the process's memory and the error of the poses.
 scored through the similarity that fits the fifth, so a world that wanders shows as error.
 """
 
+import os
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as in the nodes; set before NumPy loads
+
 import argparse
 import sys
 import time

@@ -4,7 +4,7 @@ A small reprojection error proves little: any two upright people fit each other 
 limbs must also move together, and belong to bodies of human proportions.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -31,11 +31,13 @@ class Agreement:
     people: int  # that it could share: those in this view, or in the others if they show fewer
     error: float  # metres, median
     support: float  # bodies, each counted by how well it fits
-    still: bool  # whether the people in this view, and in the others, hardly move
-    unison: float  # 1 where the joints' velocities are the same as in other views; 0 if unrelated
-    likeness: float  # the same for changes of posture, which tell more where people are slow
-    oddness: float  # of the limb lengths, in standard deviations
-    parallax: float  # radians between this view and the others, folded so that opposite is 0
+    still: bool = False  # whether the people in this view, and in the others, hardly move
+    unison: float = (
+        0.0  # 1 where the joints' velocities are the same as in other views; 0 if unrelated
+    )
+    likeness: float = 0.0  # the same for changes of posture, which tell more where people are slow
+    oddness: float = 0.0  # of the limb lengths, in standard deviations
+    parallax: float = 0.0  # radians between this view and the others, folded so that opposite is 0
 
     @property
     def share(self) -> float:
@@ -67,24 +69,29 @@ class Agreement:
         return ""
 
 
+def glance(bodies: Bodies, people: np.ndarray, c: int) -> Agreement:
+    """How many people a camera shares, and how closely: enough to see that nothing changed."""
+    errors, possible = (
+        bodies.error[bodies.shown[:, c], c],
+        min(people[c], np.delete(people, c).max()),
+    )
+    error = float(np.median(errors)) if len(errors) else GATE
+    return Agreement(len(errors), int(possible), error, float(support(bodies)[c]))
+
+
 def agreement(rig: Rig, bodies: Bodies, people: np.ndarray, name: str) -> Agreement:
     """Judge one camera by gathered `bodies`, and the count of `people` in each view."""
     c = rig.names.index(name)
     own = bodies[bodies.shown[:, c]]
-    possible = int(min(people[c], np.delete(people, c).max()))
-    if not len(own):
-        return Agreement(0, possible, GATE, 0.0, False, 0.0, 0.0, 0.0, 0.0)
-    errors = own.error[:, c]
-    return Agreement(
-        len(own),
-        possible,
-        float(np.median(errors)),
-        float(support(own)[c]),
-        _stray(rig, own) < STILL,
-        _unison(rig, own, c, own.velocity[:, :, LIMB_JOINTS], 1.0),
-        _unison(rig, own, c, _postures(rig, own), 0.15),
-        float(np.median(implausibility(own.xyz))),
-        _parallax(rig, own, c),
+    if not own:
+        return glance(bodies, people, c)
+    return replace(
+        glance(bodies, people, c),
+        still=_stray(rig, own) < STILL,
+        unison=_unison(rig, own, c, own.velocity[:, :, LIMB_JOINTS], 1.0),
+        likeness=_unison(rig, own, c, _postures(rig, own), 0.15),
+        oddness=float(np.median(implausibility(own.xyz))),
+        parallax=_parallax(rig, own, c),
     )
 
 

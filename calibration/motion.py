@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.signal import find_peaks
+from scipy.ndimage import maximum_filter1d
 
 from calibration.footage import FAINT, Footage
 from streamer.skeleton import ARMS, LEGS
@@ -19,6 +19,8 @@ WINDOW = 40  # steps in which a person's heading, and so the relation of two vie
 MIDPOINTS = np.vstack([ARMS, LEGS[:3]])
 JITTER = 0.08  # metres per second that a detector makes up
 FASTEST = 8.0  # metres per second: anything faster is a detector's slip
+NEAR = 2  # steps: shifts this close are one, since the geometry will refine them
+WEAKEST, MOST_SHIFTS = 0.4, 8  # of the best shift's strength, and how many, to be proposed
 MOST_TRACKS = 24  # per window and view; the longest are kept
 
 
@@ -50,22 +52,14 @@ def propose(first: Footage, second: Footage, around: float, reach: float) -> lis
             windows.append((start, tracks_a, tracks_b, _information(a, b)))
     if not windows:
         return []
-    curve = sum(
-        (information * _mutual_best(information)).sum((1, 2)) for *_, information in windows
-    )
-    curve = np.asarray(curve) - np.median(curve)
-    peaks = {
-        steps,
-        *(p for p in find_peaks(curve, height=0.0, distance=5)[0] if abs(p - steps) > 2),
-    }
+    curve = np.sum([(shared * _mutual_best(shared)).sum((1, 2)) for *_, shared in windows], 0)
+    strength = maximum_filter1d(curve - np.median(curve), 2 * NEAR + 1)
+    tops = np.flatnonzero(strength == curve - np.median(curve))
+    rivals = tops[(strength[tops] > WEAKEST * strength.max()) & (np.abs(tops - steps) > NEAR)]
+    peaks = sorted([steps, *rivals], key=lambda peak: -strength[peak])[:MOST_SHIFTS]
     return [
-        Proposal(
-            float(shifts[peak]),
-            float(curve[max(peak - 2, 0) : peak + 3].max()),
-            _matches(windows, peak),
-        )
-        for peak in sorted(peaks, key=lambda p: -curve[max(p - 2, 0) : p + 3].max())
-        if peak == steps or curve[peak] >= 0.4 * curve.max()
+        Proposal(float(shifts[peak]), float(strength[peak]), _matches(windows, peak))
+        for peak in peaks + [steps] * (steps not in peaks)
     ]
 
 
@@ -73,9 +67,8 @@ def _motion(footage: Footage, times: np.ndarray) -> tuple[np.ndarray, np.ndarray
     """The tracks at `times`, and their (tracks, 2, times, midpoints) velocities; 0 if unseen."""
     step, found = footage.people(footage.nearest(times))
     tracks, row, counts = np.unique(footage.track[found], return_inverse=True, return_counts=True)
-    velocity = footage.velocity[found][:, MIDPOINTS].mean(2) / (
-        footage.scale[found, None, None] + 1e-9
-    )
+    velocity = footage.velocity[found][:, MIDPOINTS].mean(2)
+    velocity /= footage.scale[found, None, None] + 1e-9
     velocity *= footage.points[found][:, MIDPOINTS, 2:].min(2) >= FAINT
     velocity *= np.linalg.norm(velocity, axis=-1, keepdims=True) < FASTEST
     motion = np.zeros((len(tracks), 2, len(times), len(MIDPOINTS)), np.float32)

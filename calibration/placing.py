@@ -16,7 +16,7 @@ from calibration.motion import STEP, Proposal
 from calibration.reprojection import CENTRE, DRIFT, OFFSET, RADIAL
 from calibration.rig import Clock, Rig
 
-SHIFTS, POSES = 8, 3  # the most proposed shifts that are tried, and poses for the likeliest
+POSES = 3  # that are tried at the likeliest shift and at the expected one; at others, one
 RIVAL = 0.6  # of the best shift's strength: weaker ones are not tried
 BODIES = 70  # per bundle adjustment: enough to tell right from wrong
 PEOPLE = 150  # per view, whom a trial is judged on
@@ -38,7 +38,7 @@ def instants(rig: Rig, footage: Mapping[str, Footage], name: str, people: int) -
     view = footage[name]
     times = rig.clocks[name].shared(view.times[np.diff(view.starts) > 0])
     others = [footage[n].nearest(rig.clocks[n].own(times)) >= 0 for n in rig.names if n != name]
-    count = int(np.clip(people * len(times) / max(len(view.points), 1), people / 6, people))
+    count = int(np.clip(people * len(times) / max(len(view.points), 1), people / 10, people))
     times = times[np.any(others, 0)]
     return times[np.linspace(0, len(times) - 1, min(count, len(times))).astype(int)]
 
@@ -91,7 +91,7 @@ def _trials(
     for rank, proposal in enumerate(proposals):
         usual = abs(proposal.shift - expected) < STEP / 2
         weak = proposal.strength < RIVAL * proposals[0].strength
-        if (weak or rank >= SHIFTS) and (sound or not usual):
+        if weak and (sound or not usual):
             continue
         starts = islice(
             _starts(rig, link, proposal, footage, known), POSES if rank == 0 or usual else 1

@@ -113,7 +113,7 @@ def as_given(rig: Rig, known: Known) -> Solution:
         shape[:2],
     )
     nobody = Bodies(*(np.zeros(part, int if n == 1 else float) for n, part in enumerate(parts)))
-    fair = Agreement(2, 5, TIGHT, 0.0, False, 0.0, 0.0, 0.0, 0.0)
+    fair = Agreement(bodies=2, people=5, error=TIGHT, support=0.0)
     free = np.zeros((len(rig.names), UNKNOWNS))
     return Solution(rig, known, nobody, free, dict.fromkeys(rig.names, fair))
 

@@ -17,6 +17,10 @@ FAR = 0.35  # metres: a joint that misses by more is simply wrong
 ELSEWHERE = 1.5  # metres: a joint that misses by more belongs to someone else
 OWN_SIDES = 0.012  # metres per joint that an exchange must gain to overrule the detector
 WIDTHS = (10.0, 5.0, 4.0)  # of the robust weight in each round, in standard deviations
+YIELDING = 6.0  # squared standard deviations of surprise at which a prior has half its say
+
+Sums = tuple[float, float, float, float, float, float, float, float, float]  # as `solve3` takes
+NO_RAYS: Sums = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
 
 @kernel
@@ -82,6 +86,31 @@ def solve3(
 
 
 @kernel
+def with_ray(sums: Sums, ray: np.ndarray, j: int, x: float, y: float, z: float, w: float) -> Sums:
+    """Normal equations with ray `j` added, which starts at x, y, z and weighs `w`."""
+    xx, xy, xz, yy, yz, zz, bx, by, bz = sums
+    u, v, t = ray[j, 0], ray[j, 1], ray[j, 2]
+    along = u * x + v * y + t * z
+    xx, yy, zz = xx + w - w * u * u, yy + w - w * v * v, zz + w - w * t * t
+    xy, xz, yz = xy - w * u * v, xz - w * u * t, yz - w * v * t
+    bx, by, bz = bx + w * (x - along * u), by + w * (y - along * v), bz + w * (z - along * t)
+    return xx, xy, xz, yy, yz, zz, bx, by, bz
+
+
+@kernel
+def row(e: np.ndarray, j: int) -> Sums:
+    """One joint's normal equations, from (joints, 9) evidence."""
+    return e[j, 0], e[j, 1], e[j, 2], e[j, 3], e[j, 4], e[j, 5], e[j, 6], e[j, 7], e[j, 8]
+
+
+@kernel
+def meeting(sums: Sums, x: float, y: float, z: float, w: float) -> tuple[float, float, float]:
+    """Where rays meet, when drawn towards x, y, z with the weight `w`."""
+    xx, xy, xz, yy, yz, zz, bx, by, bz = sums
+    return solve3(xx + w, xy, xz, yy + w, yz, zz + w, bx + w * x, by + w * y, bz + w * z)
+
+
+@kernel
 def triangulate(
     seen: np.ndarray,
     centres: np.ndarray,
@@ -99,30 +128,21 @@ def triangulate(
     """
     for j in range(seen.shape[1]):
         x, y, z, held = prior[j, 0], prior[j, 1], prior[j, 2], prior[j, 3]
-        xx = xy = xz = yy = yz = zz = bx = by = bz = total = most = 0.0
+        px, py, pz, sums, total, most = x, y, z, NO_RAYS, 0.0, 0.0
         for step in range(len(WIDTHS)):
             reach = 1 / (WIDTHS[step] * noise) ** 2 if step or held > 0 else 0.0
-            xx = xy = xz = yy = yz = zz = bx = by = bz = total = most = 0.0
+            sums, total, most = NO_RAYS, 0.0, 0.0
             for c in range(seen.shape[0]):
                 w = seen[c, j, 3]
                 if w > 0:
                     ox, oy, oz = centres[c, 0], centres[c, 1], centres[c, 2]
-                    u, v, t = seen[c, j, 0], seen[c, j, 1], seen[c, j, 2]
                     w /= (1 + reach * miss_squared(x - ox, y - oy, z - oz, seen[c], j)) ** 2
                     total, most = total + w, max(most, w)
-                    w /= noise * noise
-                    along = u * ox + v * oy + t * oz
-                    xx, yy, zz = xx + w - w * u * u, yy + w - w * v * v, zz + w - w * t * t
-                    xy, xz, yz = xy - w * u * v, xz - w * u * t, yz - w * v * t
-                    bx, by = bx + w * (ox - along * u), by + w * (oy - along * v)
-                    bz += w * (oz - along * t)
+                    sums = with_ray(sums, seen[c], j, ox, oy, oz, w / (noise * noise))
             if total == 0:
                 break
-            px, py, pz = prior[j, 0], prior[j, 1], prior[j, 2]
-            w = held / (1 + held * ((x - px) ** 2 + (y - py) ** 2 + (z - pz) ** 2) / 6) + 1e-4
-            x, y, z = solve3(
-                xx + w, xy, xz, yy + w, yz, zz + w, bx + w * px, by + w * py, bz + w * pz
-            )
+            surprise = held * ((x - px) ** 2 + (y - py) ** 2 + (z - pz) ** 2)
+            x, y, z = meeting(sums, px, py, pz, held / (1 + surprise / YIELDING) + 1e-4)
         pose[j, 0], pose[j, 1], pose[j, 2], pose[j, 3] = x, y, z, total - most
-        for k, term in enumerate((xx, xy, xz, yy, yz, zz, bx, by, bz)):
+        for k, term in enumerate(sums):
             evidence[j, k] = term

@@ -4,14 +4,14 @@ The filter holds errors about the current cameras. Each has pan, tilt, roll and 
 focal length, the rates of those four, and its centre.
 """
 
+import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from calibration.camera import Camera
+from calibration.compiled import kernel
 from calibration.steadying import turned
 
 STATES = 11
@@ -27,6 +27,8 @@ FIRM = 1e-6  # the deviation of what is taken as known
 NOISE = 0.03  # metres in the mean of half a body's rays, allowing for errors that persist
 SWELL = 0.03  # by which one person's size seems to change, likewise
 AIRBORNE = 0.12  # metres by which a player's lower foot is off its usual height, likewise
+_LOOSE = 0.1 * np.eye(3)  # holds a point that no view does
+_LINKS = np.eye(8, k=4)  # from each rate to what it changes
 
 
 class Sightings(NamedTuple):
@@ -35,7 +37,7 @@ class Sightings(NamedTuple):
     xyz: np.ndarray  # (halves, 3)
     misses: np.ndarray  # (halves, cameras, 3) metres from the view's rays to the point
     weights: np.ndarray  # (halves, cameras)
-    lift: np.ndarray  # (halves,) metres by which the person is above the ground; NaN if unknown
+    lift: np.ndarray  # (halves,) metres by which the person is above the ground; huge if unknown
     swelling: np.ndarray  # the log of each measured person's size over what it should be
 
 
@@ -85,7 +87,7 @@ class Tripods:
         change, noise = np.eye(len(self._covariance)), FIRM**2 * np.eye(len(self._covariance))
         for c in moving:
             camera, own = self.cameras[c], slice(c * STATES, c * STATES + 8)
-            widths = np.append(np.full(3, max(camera.size) / camera.focal), 1.0)
+            widths = np.array([max(camera.size) / camera.focal] * 3 + [1.0])
             if c in measured:
                 self.cameras[c] = turned(camera, measured[c])
                 motion = np.linalg.norm(self.cameras[c].rotation[2] - camera.rotation[2])
@@ -94,10 +96,14 @@ class Tripods:
                 change[own, own] = np.diag([1.0] * 4 + [0.0] * 4)
                 noise[own, own] = np.diag([*slip, *UNKNOWN[RATES] ** 2])
             else:
-                self.cameras[c] = _stepped(camera, np.append(self._rates[c] * dt, np.zeros(7)))
-                change[own, own] += dt * np.eye(8, k=4)
-                shape = [[dt**3 / 3, dt**2 / 2], [dt**2 / 2, dt]]
-                noise[own, own] += np.kron(shape, np.diag((RESTLESS * widths) ** 2))
+                self.cameras[c] = _stepped(
+                    camera, np.concatenate([self._rates[c] * dt, np.zeros(7)])
+                )
+                change[own, own] += dt * _LINKS
+                power = np.tile((RESTLESS * widths) ** 2, 2)
+                noise[own, own] += power * (
+                    np.diag([dt**3 / 3] * 4 + [dt] * 4) + dt**2 / 2 * (_LINKS + _LINKS.T)
+                )
             if c in self._fresh:
                 change[own, own], noise[own, own] = 0, np.diag(UNKNOWN**2)
         self._fresh.clear()
@@ -135,45 +141,99 @@ def smoothed(steps: Sequence[Step]) -> list[list[Camera]]:
     return paths[::-1]
 
 
-def _axes(camera: Camera) -> np.ndarray:
-    """The world axes of pan, tilt and roll, as rows."""
-    return np.array([(0, 0, 1), camera.rotation[0], camera.rotation[2]])
-
-
 def _stepped(camera: Camera, step: np.ndarray) -> Camera:
-    if np.abs(step).max() < FIRM:
-        return camera
-    rotation = camera.rotation @ cv2.Rodrigues(-step[:3] @ _axes(camera))[0]
-    aimed = camera.aimed(rotation, np.exp(step[3]))
-    return replace(aimed, translation=-rotation @ (camera.centre + step[CENTRE]))
+    rotation, translation = _moved(camera.rotation, camera.translation, step)
+    zoom = math.exp(step[3])
+    matrix = camera.matrix * (zoom, zoom, 1)
+    return Camera(camera.size, matrix, camera.distortion, rotation, translation)
+
+
+@kernel
+def _axis(rotation: np.ndarray, k: int) -> tuple[float, float, float]:
+    """The world axis of a camera's pan, tilt or roll."""
+    if k == 0:
+        return 0.0, 0.0, 1.0
+    return rotation[2 * k - 2, 0], rotation[2 * k - 2, 1], rotation[2 * k - 2, 2]
+
+
+@kernel
+def _moved(
+    rotation: np.ndarray, translation: np.ndarray, step: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A camera's rotation and translation after a step in its states."""
+    x = y = z = 0.0
+    centre = step[8:].copy()
+    for k in range(3):
+        u, v, w = _axis(rotation, k)
+        x, y, z = x + step[k] * u, y + step[k] * v, z + step[k] * w
+        for i in range(3):
+            centre[i] -= rotation[k, i] * translation[k]
+    angle = np.sqrt(x * x + y * y + z * z) + 1e-12
+    x, y, z, sine, cosine = x / angle, y / angle, z / angle, np.sin(angle), np.cos(angle)
+    turned, shifted = np.empty((3, 3)), np.zeros(3)
+    for k in range(3):  # Rodrigues' formula, on each of the camera's axes
+        u, v, w = rotation[k, 0], rotation[k, 1], rotation[k, 2]
+        along = (x * u + y * v + z * w) * (1 - cosine)
+        turned[k, 0] = u * cosine + (y * w - z * v) * sine + x * along
+        turned[k, 1] = v * cosine + (z * u - x * w) * sine + y * along
+        turned[k, 2] = w * cosine + (x * v - y * u) * sine + z * along
+        for i in range(3):
+            shifted[k] -= turned[k, i] * centre[i]
+    return turned, shifted
+
+
+@kernel
+def _slopes(
+    xyz: np.ndarray, rotations: np.ndarray, centres: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """How the miss of each point in each view changes with `_SEEN`: (points, cameras, 7, 3).
+
+    Also how the point's size in that view does, as a log: (points, cameras, 7).
+    """
+    slopes, sizes = np.zeros((len(xyz), len(centres), 7, 3)), np.zeros((len(xyz), len(centres), 7))
+    for n in range(len(xyz)):
+        for c in range(len(centres)):
+            x, y, z = (
+                xyz[n, 0] - centres[c, 0],
+                xyz[n, 1] - centres[c, 1],
+                xyz[n, 2] - centres[c, 2],
+            )
+            square, ahead, own = x * x + y * y + z * z, _axis(rotations[c], 2), slopes[n, c]
+            depth = x * ahead[0] + y * ahead[1] + z * ahead[2]
+            sizes[n, c, 3] = -1.0
+            for k, along in enumerate((x, y, z)):
+                u, v, w = _axis(rotations[c], k)
+                own[k, 0], own[k, 1], own[k, 2] = y * w - z * v, z * u - x * w, x * v - y * u
+                own[3, k] = (along * depth / square - ahead[k]) * depth
+                for i, other in enumerate((x, y, z)):
+                    own[4 + k, i] = along * other / square - (i == k)
+                sizes[n, c, 4 + k] = -along / square
+    return slopes, sizes
 
 
 def _equations(cameras: Sequence[Camera], seen: Sightings) -> tuple[np.ndarray, ...]:
     """Normal matrix and gradient in the cameras alone, and how the points follow a change."""
-    sight = seen.xyz[:, None] - [camera.centre for camera in cameras]
-    distance = np.linalg.norm(sight, axis=-1, keepdims=True)
-    sight /= distance
-    axes = np.array([_axes(camera) for camera in cameras])
-    across = np.eye(3) - sight[..., None] * sight[..., None, :]
-    cosine = np.sum(sight * axes[:, 2], -1, keepdims=True)
-    turning = np.cross(sight[:, :, None], axes) * distance[..., None]
-    zooming = (sight * cosine - axes[:, 2]) * cosine * distance
-    slopes = np.concatenate([turning, zooming[:, :, None], -across], 2)  # (halves, cameras, 7, 3)
-    weights = seen.weights[..., None, None] / NOISE**2
-    misses = across @ seen.misses[..., None]
-    grounded = np.isfinite(seen.lift) / (AIRBORNE**2 + np.nan_to_num(seen.lift) ** 2)
-    points = np.sum(weights * across, 1) + 0.1 * np.eye(3)
+    rotations, centres = (
+        np.array([c.rotation for c in cameras]),
+        np.array([c.centre for c in cameras]),
+    )
+    slopes, sizes = _slopes(seen.xyz, rotations, centres)
+    weighted = slopes * (seen.weights / NOISE**2)[..., None, None]
+    pulls = np.einsum("ncka,nca->nck", weighted, seen.misses)
+    grounded = 1 / (AIRBORNE**2 + seen.lift**2)
+    points, tug = _LOOSE - weighted[:, :, 4:].sum(1), -pulls[:, :, 4:].sum(1)
     points[:, 2, 2] += grounded
-    tug = np.sum(weights * misses, 1)
-    tug[:, 2, 0] += grounded * np.nan_to_num(seen.lift)
-    links = (weights * slopes).reshape(len(sight), len(cameras) * len(_SEEN), 3)
-    follow = np.linalg.solve(points, links.mT)
-    normal = -np.tensordot(links, follow, ((0, 2), (0, 1)))
-    for c, block in enumerate(np.sum(weights * slopes @ slopes.mT, 0)):
+    tug[:, 2] += grounded * seen.lift
+    size = len(cameras) * len(_SEEN)
+    links = weighted.reshape(len(points), size, 3).mT
+    follow = np.linalg.inv(points) @ links
+    normal = -links.reshape(-1, size).T @ follow.reshape(-1, size)
+    for c, block in enumerate(np.sum(weighted @ slopes.mT, 0)):
         normal[7 * c : 7 * c + 7, 7 * c : 7 * c + 7] += block
-    pull = np.sum(weights * slopes @ misses, 0).ravel() - np.tensordot(tug[..., 0], follow, 2)
     # Zooming all cameras while the scene shrinks changes little but the people's sizes.
-    share = seen.weights[..., None] / (seen.weights.sum() + 1e-9) / SWELL
-    shrinks = -np.column_stack([0 * axes[:, 0], share.sum(0), np.sum(share * sight / distance, 0)])
-    normal += len(seen.swelling) * np.outer(shrinks, shrinks)
-    return normal, pull + shrinks.ravel() * seen.swelling.sum() / SWELL, follow
+    swells = (
+        np.einsum("nc,nck->ck", seen.weights, sizes).ravel() / (seen.weights.sum() + 1e-9) / SWELL
+    )
+    normal += len(seen.swelling) * swells * swells[:, None]
+    pull = pulls.sum(0).ravel() - tug.ravel() @ follow.reshape(-1, size)
+    return normal, pull + swells * seen.swelling.sum() / SWELL, follow

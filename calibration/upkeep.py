@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from calibration.agreement import FEWEST, GATE, Agreement, support
+from calibration.agreement import FEWEST, GATE, Agreement, glance, support
 from calibration.bodies import gather
 from calibration.camera import Similarity
 from calibration.footage import Footage
@@ -36,7 +36,8 @@ def watched(solution: Solution, footage: Mapping[str, Footage], mend: bool = Tru
     rig = _shown(solution.rig, footage)
     if len(rig.names) < 2:
         return solution
-    now = survey(rig, footage, GLANCE)
+    bodies, people = sample(rig, footage, GLANCE)
+    now = {name: glance(bodies, people, c) for c, name in enumerate(rig.names)}
     judged = [name for name in rig.names if now[name].people >= FEWEST]
     suspects = [name for name in judged if _worse(now[name], solution.agreements[name])]
     suspects.sort(key=lambda name: now[name].support / now[name].people)

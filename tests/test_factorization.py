@@ -53,7 +53,7 @@ def test_two_views_are_refused():
 
 
 def test_footballers_sides_are_restored(shared):
-    labels = json.loads((shared / "data/labels/football/train.json").read_text())
+    labels = json.loads((shared / "data/labels/football/test.json").read_text())
     points = np.reshape([a["keypoints"] for a in labels["annotations"]], (-1, 3, 14, 3))
     instants = np.zeros((len(points), 3, len(JOINTS), 3))
     instants[:, :, indices(*labels["categories"][0]["keypoints"])] = points * [1, 1, 0.5]
@@ -61,4 +61,4 @@ def test_footballers_sides_are_restored(shared):
     left = [
         reconstruct(shuffled(v, s)).exchanges ^ s for v, s in zip(instants, states, strict=True)
     ]
-    assert np.mean([set(wrong) in ({0}, {3}) for wrong in left]) >= 0.9
+    assert np.mean([set(wrong) in ({0}, {3}) for wrong in left]) >= 0.93

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from calibration.affine import EVERY, LOOSEST, ODDEST, POSES, AffineViews, upright
+from calibration.affine import EVERY, POSES, AffineViews, upright
 from calibration.anatomy import LIMB_JOINTS, middle
 from calibration.factorization import FEWEST_JOINTS, reconstruct, shared_joints
 from calibration.footage import apparent_scales
@@ -16,7 +16,9 @@ from streamer.messages import Keypoints, Poses
 
 DOMINANT = 1.3  # times the size of anyone else in a view, for someone to be its one person
 AHEAD = 0.6 * EVERY * POSES  # seconds that a recording is looked ahead
-PICTURES = 1.5 * LOOSEST  # metres: a lone instant has no neighbours to even out its errors
+# A lone instant has no neighbours to even out its errors. This reprojection error, in metres,
+# passes 98% of football's training instants and stops 2 in 3 mixed ones. Then the limbs' oddness.
+PICTURES = 0.037, 3.2
 _NOBODY = np.zeros((NO_RAYS.shape[1], 3), np.float32)
 
 
@@ -87,7 +89,7 @@ def in_pictures(pictures: Sequence[Keypoints]) -> Poses | None:
     if len(views) < 3 or shared_joints(views)[LIMB_JOINTS].sum() < FEWEST_JOINTS:
         return None
     pose = reconstruct(views)
-    if pose.error > PICTURES or pose.implausibility > ODDEST:
+    if pose.error > PICTURES[0] or pose.implausibility > PICTURES[1]:
         return None
     xyz = pose.xyz[None] @ upright(pose.xyz[None]).T
     score = np.isfinite(xyz[..., 0]) * views[..., 2].mean(0)

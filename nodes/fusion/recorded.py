@@ -24,6 +24,7 @@ from streamer.skeleton import JOINTS
 
 AGREED = 0.5  # of the instants with people in three views, on which they must agree on one body
 ENOUGH = 1500  # such instants, to decide that
+STILLS = "single pictures give a pose only if three show one person at one instant, and no rig"
 NOBODY = np.zeros(0, int), np.zeros((0, len(JOINTS), 3)), np.zeros((0, len(JOINTS)))
 
 
@@ -39,8 +40,8 @@ class Recorded:
         try:
             self._walk = Walk(views, first_solution(views, self._known))
         except Unsolved as failure:
-            self._reasons = failure.args[0]
-            if self._known.cameras or not (self._picture() or self._shows_one_body()):
+            self._reasons = dict.fromkeys(views, STILLS) if self._pictures() else failure.args[0]
+            if self._known.cameras or not (in_pictures(self._pictures()) or self._shows_one_body()):
                 raise PosecastError(report.unsolved(self._reasons)) from None
 
     @property
@@ -73,7 +74,7 @@ class Recorded:
         yield from hindsight.release()
 
     def _about_body(self) -> Iterator[Poses]:
-        if picture := self._picture():
+        if picture := in_pictures(self._pictures()):
             deque(self._instants(), maxlen=0)  # so that the frames are counted
             yield picture
             return
@@ -126,7 +127,7 @@ class Recorded:
                 break
         return agreed > AGREED * shown
 
-    def _picture(self) -> Poses | None:
-        """The pose in single pictures of one instant, if that is what the views are."""
+    def _pictures(self) -> list[Keypoints]:
+        """The views' only frames, if they are single pictures."""
         frames = [list(islice(read(), 2)) for read in self._views.values()]
-        return in_pictures([only[0] for only in frames]) if {*map(len, frames)} == {1} else None
+        return [only[0] for only in frames] if {*map(len, frames)} == {1} else []

@@ -79,17 +79,15 @@ def _camera(
     first = solution.rig.clocks.get(known.first, Clock(known.offset(known.first)))
     clock = Clock(first.own(clock.offset) + known.offset(known.first), clock.drift - first.drift)
     people, error, repairs = totals.get(name, np.zeros(3))
+    camera = solution.rig.cameras.get(name)
+    reason = solution.left_out.get(name, "" if placed else "it has not been placed yet")
     return replace(
-        _counted(
-            count, solution.left_out.get(name, "" if placed else "it has not been placed yet")
-        ),
+        _counted(count, reason),
         placed=placed,
         offset=float(clock.offset),
         drift_ppm=float(clock.drift * 1e6),
         clock=_origin(name, clock, solution),
-        reprojection_px=float(error / people * solution.rig.cameras[name].focal)
-        if people and name in solution.rig.cameras
-        else None,
+        reprojection_px=float(error / people * camera.focal) if people and camera else None,
         repairs=int(repairs),
     )
 

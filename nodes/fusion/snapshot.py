@@ -87,9 +87,7 @@ def from_snapshot(fields: Mapping[str, Any], known: Known) -> tuple[Solution, di
     solution = replace(
         as_given(rig, known),
         deviations=np.array([np.resize(c.deviations, UNKNOWNS) for _, c in cameras]),
-        agreements={
-            n: Agreement(*c.usual, 0.0, False, float(c.timed), 0.0, 0.0, 0.0) for n, c in cameras
-        },
+        agreements={n: Agreement(*c.usual, support=0.0, unison=float(c.timed)) for n, c in cameras},
         anchors={
             n: Anchor(*c.anchor[:2], c.anchor[2] and np.array(c.anchor[2]))
             for n, c in cameras

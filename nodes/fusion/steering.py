@@ -4,19 +4,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from calibration.anatomy import ANKLE_HEIGHT, EXCHANGES, LENGTH, LIMB_KIND, LIMBS
+from calibration.anatomy import ANKLE_HEIGHT
 from calibration.camera import Camera
-from calibration.compiled import kernel
 from calibration.reaiming import reaimed
 from calibration.steadying import Anchor
-from calibration.triangulation import miss, solve3
 from calibration.tripods import Sightings, Tripods
+from nodes.fusion.sightings import ANKLES, POPULATION, UNGROUNDED, sightings, swelling
 from nodes.fusion.tracker import CONFIRMED, Sight, Tracker
 from streamer.messages import Keypoints
-from streamer.skeleton import ARMS, LEGS, pairs
 
-HALVES, ANKLES = np.array([ARMS.ravel(), LEGS[:3].ravel()]), pairs("ankle")[0]
-STRIDE = 0.02  # metres that a moving player's lower ankle is above a standing one's, on average
 ADRIFT, FADES = (
     0.25,
     0.4,
@@ -25,7 +21,6 @@ LOOK, PROBATION = (
     0.1,
     4,
 )  # seconds between looks for a lost view's aim; successes in a row to rejoin
-POPULATION = 0.15  # the say of the standard size in what a person's should be, beside their own
 SWING = 1.0  # picture widths a second that it may turn between two of those
 ROUGH = 0.3  # metres that a person may miss by, when only one view says where they stand
 
@@ -142,11 +137,11 @@ class Steering:
     def correct(self, tracker: Tracker, sight: Sight) -> None:
         """Correct the cameras by the people whom `tracker` has just fitted, and those by them."""
         tracks, members, (rays, _, camera, centres) = tracker.tracks, tracker.members, sight
-        xyz, misses, weights, lift = _sightings(tracks, rays, members, tracker.states, centres)
-        swelling = _swelling(tracks) - POPULATION * np.log(self._size or 1.0)
+        xyz, misses, weights, lift = sightings(tracks, rays, members, tracker.states, centres)
+        sizes = swelling(tracks) - POPULATION * np.log(self._size or 1.0)
         if self._size is None:
-            lift, swelling = lift + np.nan, swelling[:0]
-        moves = self.tripods.update(Sightings(xyz, misses, weights, lift, swelling))
+            lift, sizes = lift + UNGROUNDED, sizes[:0]
+        moves = self.tripods.update(Sightings(xyz, misses, weights, lift, sizes))
         tracks["pose"][..., :3] += moves.reshape(-1, 2, 3).mean(1)[:, None]
         people = np.bincount(camera, minlength=len(centres))
         matched = np.sum((members >= 0) & (tracks["views"] >= 2)[:, None], 0)
@@ -172,75 +167,3 @@ def _standing(camera: Camera, points: np.ndarray) -> np.ndarray:
         + rays[..., :3] * (reach[:, None] / np.linalg.norm(rays[..., :2], axis=2))[..., None]
     )
     return rays
-
-
-@kernel
-def _swelling(tracks: np.ndarray) -> np.ndarray:
-    """How much larger people's limbs are by their rays than they should be, as logs."""
-    swelling, count = np.empty(len(tracks)), 0
-    for track in tracks:
-        seen = learned = standard = 1e-9
-        for limb in range(len(LIMBS)):
-            a, b, kind = LIMBS[limb, 0], LIMBS[limb, 1], LIMB_KIND[limb]
-            if min(track["score"][a], track["score"][b]) > 0.6:
-                (x, y, z), (u, v, w) = (
-                    _by_rays(track["evidence"], a),
-                    _by_rays(track["evidence"], b),
-                )
-                length, own = (
-                    np.sqrt((x - u) ** 2 + (y - v) ** 2 + (z - w) ** 2),
-                    track["lengths"][kind],
-                )
-                if abs(length - own) < 0.15:
-                    seen, learned, standard = seen + length, learned + own, standard + LENGTH[kind]
-        if standard > 2.0 and track["hits"] >= CONFIRMED:
-            swelling[count] = np.log(seen / learned) + POPULATION * np.log(learned / standard)
-            count += 1
-    return swelling[:count]
-
-
-@kernel
-def _by_rays(e: np.ndarray, j: int) -> tuple[float, float, float]:
-    return solve3(e[j, 0], e[j, 1], e[j, 2], e[j, 3], e[j, 4], e[j, 5], e[j, 6], e[j, 7], e[j, 8])
-
-
-@kernel
-def _sightings(
-    tracks: np.ndarray,
-    rays: np.ndarray,
-    members: np.ndarray,
-    states: np.ndarray,
-    centres: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The fields of `Sightings`, for the upper and the lower half of each track."""
-    xyz, lift = np.zeros((2 * len(tracks), 3)), np.full(2 * len(tracks), 9.0)
-    misses, weights = np.zeros((len(xyz), len(centres), 3)), np.zeros((len(xyz), len(centres)))
-    for half in range(len(xyz)):
-        n, joints = half // 2, HALVES[half % 2]
-        pose, width = tracks[n]["pose"], 3 * tracks[n]["noise"] + 0.03
-        for j in joints:
-            for k in range(3):
-                xyz[half, k] += pose[j, k] / len(joints)
-        if tracks[n]["views"] < 2:
-            continue
-        if half % 2 and min(pose[ANKLES[0], 3], pose[ANKLES[1], 3]) > 0:
-            lift[half] = min(pose[ANKLES[0], 2], pose[ANKLES[1], 2]) - ANKLE_HEIGHT - STRIDE
-        for c in np.flatnonzero(members[n] >= 0):
-            ray, total = rays[members[n, c]], 1e-9
-            for j in joints:
-                i = EXCHANGES[states[n, c], j]
-                w = (
-                    ray[i, 3]
-                    * (pose[j, 3] > 0)
-                    / (1 + (miss(pose, j, ray, i, centres[c]) / width) ** 2) ** 2
-                )
-                along = 0.0
-                for k in range(3):
-                    along += (pose[j, k] - centres[c, k]) * ray[i, k]
-                for k in range(3):
-                    misses[half, c, k] += w * (pose[j, k] - centres[c, k] - along * ray[i, k])
-                total += w
-            for k in range(3):
-                misses[half, c, k] /= total
-            weights[half, c] = total / 3 * (0.3 if tracks[n]["hits"] < CONFIRMED else 1.0)
-    return xyz, misses, weights, lift

@@ -6,7 +6,17 @@ from calibration.anatomy import AGILITY, BONES, EXCHANGES, LENGTH
 from calibration.bones import hold, learn
 from calibration.compiled import kernel
 from calibration.grouping import SUPPORT
-from calibration.triangulation import FAR, exchange, misfit, miss, solve3, triangulate
+from calibration.triangulation import (
+    FAR,
+    exchange,
+    meeting,
+    misfit,
+    miss,
+    row,
+    solve3,
+    triangulate,
+    with_ray,
+)
 from nodes.fusion.sides import vote
 from streamer.skeleton import JOINTS, pairs
 
@@ -41,6 +51,13 @@ ERROR_PER_NOISE = 1.5  # a mean miss has two axes, and rays weigh less than 1
 NOISE_MEMORY = 50  # instants
 SURPRISE = 0.8  # metres per second by which an elbow's motion departs from its prediction
 SWING_FADES, DRIFT_SETTLES, SWING_SETTLES = 0.15, 0.12, 0.03  # seconds
+FORESEEN = 0.3  # seconds beyond which a joint is no less predictable, since its bones hold it
+FITTED = 0.6  # of a ray's noise, which is left in a joint fitted to several
+FORGOTTEN = 1.0  # seconds unseen after which a joint's last place says nothing
+FOLLOWING = 0.7  # of the trunk's surprise, which the limbs are expected to share
+SWAY = 0.06  # metres that bones may move a joint which no ray holds
+ONE_VIEW, MORE_VIEWS = 0.3, 2.0  # how fast a joint's score grows with the weight of each
+COASTING = (1.0, 1.0, 0.1)  # seconds in which an unseen person's velocity fades, along x, y and z
 NEVER = 1e9  # seconds
 STRAY = 0.16  # metres from the pose at which a view shows someone else
 
@@ -70,8 +87,8 @@ def predict(track: np.void, dt: float) -> None:
             swing[j, k] *= fade
             pose[j, k] += (track["drift"][k] + swing[j, k]) * dt
         if pose[j, 3] > 0:
-            spread = SURPRISE * AGILITY[j] * min(dt + track["unseen"][j], 0.3)
-            pose[j, 3] = 1 / (spread**2 + (0.6 * track["noise"]) ** 2)
+            spread = SURPRISE * AGILITY[j] * min(dt + track["unseen"][j], FORESEEN)
+            pose[j, 3] = 1 / (spread**2 + (FITTED * track["noise"]) ** 2)
         track["unseen"][j] += dt
     track["unplaced"] += dt
     track["hidden"] += dt
@@ -92,9 +109,8 @@ def reconsider(
     for c in np.flatnonzero(members >= 0):
         first, second = rays[members[c]], runners_up[members[c]]
         for j, i in enumerate(EXCHANGES[states[c]]):
-            if second[i, 3] > 0 and miss(pose, j, second, i, centres[c]) < miss(
-                pose, j, first, i, centres[c]
-            ):
+            now = miss(pose, j, first, i, centres[c])
+            if second[i, 3] > 0 and miss(pose, j, second, i, centres[c]) < now:
                 for k in range(4):
                     first[i, k] = second[i, k]
 
@@ -130,53 +146,42 @@ def correct(
         triangulate(seen, centres, shifted, track["noise"], pose, track["evidence"])
         if _settled(pose, shifted, rays, centres, members, states, errors, seen):
             break
-    track["views"] = (members >= 0).sum()
-    track["shown"] = 0
-    for c in np.flatnonzero(members >= 0):
-        track["shown"] |= np.uint64(1) << np.uint64(c)
     _take(track, pose)
     vote(track, seen, states)
-    views = (members >= 0).sum()
-    if views >= 2:
-        track["error"] = errors.sum() / views * np.sqrt(2 * views / (2 * views - 2.5))
-        track["hits"] += 1
-        noise = max(track["error"] / ERROR_PER_NOISE, LEAST_NOISE)
-        track["noise"] = track["noise"] + (noise - track["noise"]) / min(
-            track["hits"] + 3, NOISE_MEMORY
-        )
-        track["unplaced"] = 0.0
-    if track["views"] >= 1:
-        track["hidden"] = 0.0
+    _count(track, members, errors)
     if dt > 0:
         _accelerate(track, predicted, dt)
 
 
 @kernel
+def _count(track: np.void, members: np.ndarray, errors: np.ndarray) -> None:
+    """Note which views show the person, and learn from their errors how noisy they are."""
+    views = (members >= 0).sum()
+    track["views"], track["shown"] = views, 0
+    for c in np.flatnonzero(members >= 0):
+        track["shown"] |= np.uint64(1) << np.uint64(c)
+        track["hidden"] = 0.0
+    if views >= 2:
+        freedom = 2 * views - 2.5  # a fit with a prior absorbs a little under three degrees
+        track["error"] = errors.sum() / views * np.sqrt(2 * views / freedom)
+        track["hits"], track["unplaced"] = track["hits"] + 1, 0.0
+        noise = max(track["error"] / ERROR_PER_NOISE, LEAST_NOISE)
+        track["noise"] += (noise - track["noise"]) / min(track["hits"] + 3, NOISE_MEMORY)
+
+
+@kernel
 def _shifted(predicted: np.ndarray, seen: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """The prediction, moved as a whole to where the trunk's rays are."""
-    xx = yy = zz = 1.0  # so that one view leaves the depth alone
-    xy = xz = yz = bx = by = bz = 0.0
+    sums = (1.0, 0.0, 0.0, 1.0, 0.0, 1.0, 0.0, 0.0, 0.0)  # so that one view leaves the depth alone
     for c in range(len(seen)):
         for j in TRUNK:
-            u, v, t, w = seen[c, j, 0], seen[c, j, 1], seen[c, j, 2], seen[c, j, 3]
-            if w > 0 and predicted[j, 3] > 0:
-                w /= 1 + (miss(predicted, j, seen[c], j, centres[c]) / FAR) ** 4
-                x, y, z = (
-                    centres[c, 0] - predicted[j, 0],
-                    centres[c, 1] - predicted[j, 1],
-                    centres[c, 2] - predicted[j, 2],
-                )
-                along = u * x + v * y + t * z
-                xx, yy, zz = xx + w - w * u * u, yy + w - w * v * v, zz + w - w * t * t
-                xy, xz, yz = xy - w * u * v, xz - w * u * t, yz - w * v * t
-                bx, by, bz = (
-                    bx + w * (x - along * u),
-                    by + w * (y - along * v),
-                    bz + w * (z - along * t),
-                )
+            if seen[c, j, 3] > 0 and predicted[j, 3] > 0:
+                w = seen[c, j, 3] / (1 + (miss(predicted, j, seen[c], j, centres[c]) / FAR) ** 4)
+                x, y = centres[c, 0] - predicted[j, 0], centres[c, 1] - predicted[j, 1]
+                sums = with_ray(sums, seen[c], j, x, y, centres[c, 2] - predicted[j, 2], w)
     shifted = predicted.copy()
-    for k, shift in enumerate(solve3(xx, xy, xz, yy, yz, zz, bx, by, bz)):
-        shifted[:, k] += 0.7 * shift
+    for k, shift in enumerate(solve3(*sums)):
+        shifted[:, k] += FOLLOWING * shift
     return shifted
 
 
@@ -213,17 +218,17 @@ def _take(track: np.void, pose: np.ndarray) -> None:
     learn(pose, track["lengths"], track["measured"])
     for j in range(len(pose)):
         weight = (evidence[j, 0] + evidence[j, 3] + evidence[j, 5]) * variance / 2
-        known = pose[j, 3] > SUPPORT or (own[j, 3] > 0 and track["unseen"][j] < 1.0)
+        known = pose[j, 3] > SUPPORT or (own[j, 3] > 0 and track["unseen"][j] < FORGOTTEN)
         if weight > SUPPORT / 10 and not known:
             known = _hang(pose, own, j, evidence)
         visible = known and weight > SUPPORT / 10
-        track["score"][j] = 1 - np.exp(-0.3 * weight - 2 * pose[j, 3]) if visible else 0.0
+        track["score"][j] = visible * (1 - np.exp(-ONE_VIEW * weight - MORE_VIEWS * pose[j, 3]))
         if visible:
             track["unseen"][j] = 0.0
         for k in range(3):
             own[j, k] = pose[j, k]
         own[j, 3] = own[j, 3] > 0 or known
-    hold(own, evidence, track["lengths"], 1 / 0.06**2)
+    hold(own, evidence, track["lengths"], 1 / SWAY**2)
 
 
 @kernel
@@ -233,15 +238,8 @@ def _hang(pose: np.ndarray, own: np.ndarray, j: int, e: np.ndarray) -> bool:
         other = BONES[bone, 0] + BONES[bone, 1] - j
         if (BONES[bone, 0] == j or BONES[bone, 1] == j) and own[other, 3] > 0:
             w = (e[j, 0] + e[j, 3] + e[j, 5]) / 100
-            x, y, z = (
-                e[j, 6] + w * own[other, 0],
-                e[j, 7] + w * own[other, 1],
-                e[j, 8] + w * own[other, 2],
-            )
-            for k, value in enumerate(
-                solve3(e[j, 0] + w, e[j, 1], e[j, 2], e[j, 3] + w, e[j, 4], e[j, 5] + w, x, y, z)
-            ):
-                pose[j, k] = value
+            near = meeting(row(e, j), own[other, 0], own[other, 1], own[other, 2], w)
+            pose[j, 0], pose[j, 1], pose[j, 2] = near
             return True
     return False
 
@@ -257,10 +255,10 @@ def _accelerate(track: np.void, predicted: np.ndarray, dt: float) -> None:
                 surprise, count = surprise + pose[j, k] - predicted[j, k], count + 1
         surprise /= count
         track["drift"][k] += surprise / (
-            dt + min(DRIFT_SETTLES, dt * (track["hits"] - 2) / 2 + 1e-3 + dt / 2)
+            dt + min(DRIFT_SETTLES, dt * max(track["hits"] - 1, 0) / 2)
         )
         if track["views"] == 0:
-            track["drift"][k] *= np.exp(-dt / (0.1 if k == 2 else 1.0))
+            track["drift"][k] *= np.exp(-dt / COASTING[k])
         for j in range(len(pose)):
             if predicted[j, 3] > 0 and track["score"][j] > 0:
                 track["swing"][j, k] += (pose[j, k] - predicted[j, k] - surprise) / (
