@@ -38,7 +38,9 @@ class Detector:
         self._finder = (Yolox if path.suffix.lower() == ".onnx" else Finder)(path, threads)
         self._background = Background()
         self._scene: tuple[int, np.ndarray | None] = -1, None
-        self._restart((1, 1))
+        self._search, self._leads = Search((1, 1)), Leads()
+        self._seen: list[Track] = []
+        self._hidden: list[Track] = []
 
     def push(self, frame: Frame) -> Keypoints:
         """The people in `frame`, which is later than the last one."""
@@ -74,8 +76,7 @@ class Detector:
 
     def _restart(self, size: tuple[int, int]) -> None:
         self._search, self._leads = Search(size), Leads()
-        self._seen: list[Track] = []
-        self._hidden: list[Track] = []
+        self._seen, self._hidden = [], []
 
     def _compensate(self, frame: Frame) -> None:
         """End all tracks at a cut, and otherwise move them with the background."""

@@ -62,7 +62,7 @@ class Leads:
         self._time = frame.time
         self._tried = [t for t in self._tried if frame.time < t.until + LONGEST_REST]
         allowed = OPENING if first else math.ceil(min(RATE * elapsed, PER_FRAME))
-        chosen = []
+        chosen: list[np.ndarray] = []
         for box in waiting:
             if len(chosen) < allowed and self._claim(box, frame.time):
                 chosen.append(box)

@@ -45,7 +45,9 @@ class Pitch:
         if field.mean() < 255 * FEWEST_GREEN:
             return None
         inner = cv2.erode(field, np.ones((2 * RIM + 1, 1), np.uint8))
-        clutter = cv2.morphologyEx(inner & ~grass, cv2.MORPH_OPEN, np.ones((3, 2), np.uint8))
+        clutter = cv2.morphologyEx(
+            cv2.subtract(inner, grass), cv2.MORPH_OPEN, np.ones((3, 2), np.uint8)
+        )
         return cls(cell, field, clutter)
 
     def players(self, known: np.ndarray) -> np.ndarray:

@@ -118,7 +118,7 @@ class Reranker:
         before = own if last is None else last[LIMBS].astype(np.float32)
         leapt = length(own - before) > (STEP + LEAP) / 2
         if leapt.any((1, 2)).all():  # the whole person has turned or moved: the past is no guide
-            before, leapt = own * np.float32([1, 1, 0]), np.zeros_like(leapt)
+            before, leapt = own * np.array([1, 1, 0], np.float32), np.zeros_like(leapt)
         doubtful = ((own[..., 2] < DOUBT) | leapt).any((1, 2))
         if not doubtful.any():
             return None

@@ -109,7 +109,8 @@ def unseen_mending(found: Sequence[Example], random: np.random.Generator) -> np.
     """Each example's limbs by a mender that never saw it, or the rankers would trust it too far."""
     folds = np.arange(len(found)) // min(RUN, len(found) // 2) % 2
     menders = [
-        fit_mender([found[i] for i in np.flatnonzero(folds != fold)], random) for fold in range(2)
+        fit_mender([found[i] for i in np.flatnonzero(folds != fold).tolist()], random)
+        for fold in range(2)
     ]
     return np.array(
         [
