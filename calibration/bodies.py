@@ -41,6 +41,11 @@ class Bodies:
         """(bodies, cameras): whether the view shows the body."""
         return self.points[..., 2].max(-1) > 0
 
+    @property
+    def alone(self) -> bool:
+        """Whether most instants have only one person."""
+        return len(self) < 1.5 * len(np.unique(self.time))
+
     def spread(self, most: int) -> Self:
         """At most `most` bodies, evenly through the set, and as many for each view as it allows."""
         if len(self) <= most:

@@ -41,6 +41,7 @@ class Adjusted:
     rig: Rig
     bodies: Bodies
     deviations: np.ndarray  # (cameras, unknowns) standard deviations; 0 for what was held
+    cost: float
 
 
 class _State(NamedTuple):
@@ -89,7 +90,24 @@ def adjust(rig: Rig, bodies: Bodies, free: np.ndarray, noise: float, steps: int 
     xyz = np.full_like(bodies.xyz, np.nan)
     xyz[:, problem.joints] = np.where(problem.known[..., None], state.xyz, np.nan)
     deviations = np.sqrt(np.abs(variance[: free.size])).reshape(free.shape)
-    return Adjusted(state.rig, replace(bodies, xyz=xyz), deviations)
+    return Adjusted(state.rig, replace(bodies, xyz=xyz), deviations, terms.cost)
+
+
+def unstuck(rig: Rig, bodies: Bodies, free: np.ndarray, noise: float) -> tuple[Rig, Bodies]:
+    """`rig` and `bodies`, or the fit that starts from usual lenses if that is better.
+
+    One lens far too long beside others far too wide is a false minimum that fits fairly well.
+    """
+    if max(abs(_unusual(camera)[0]) for camera in rig.cameras.values()) < LENS_SPREAD[0] / 2:
+        return rig, bodies
+    start, people = rig, np.nanmean(bodies.xyz, (0, 1))
+    for (name, camera), own in zip(rig.cameras.items(), free, strict=True):
+        step = np.zeros(UNKNOWNS)
+        step[model.LENS] = -np.array(_unusual(camera)) * own[model.LENS]
+        step[model.DISTANCE] = step[model.FOCAL]
+        start = start.with_camera(name, *model.stepped(camera, rig.clocks[name], people, 0.0, step))
+    best = min((adjust(one, bodies, free, noise) for one in (rig, start)), key=lambda fit: fit.cost)
+    return best.rig, best.bodies
 
 
 class Problem:

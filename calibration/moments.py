@@ -11,7 +11,7 @@ from calibration.bundle import adjust
 from calibration.footage import Footage
 from calibration.ground import level
 from calibration.known import Known
-from calibration.motion import STEP, WINDOW, propose
+from calibration.motion import STEP, WINDOW, likeliest_offsets
 from calibration.rig import Rig
 from calibration.search import Search
 from calibration.steadying import CROWD, by_crowd
@@ -32,7 +32,7 @@ def rig_at_a_moment(
         return
     steadied = {name: by_crowd(footage[name]) for name in crowded}
     views = {name: view for name, (view, _) in steadied.items()}
-    offsets = _offsets(views, known, fixed)
+    offsets = likeliest_offsets(views, known, fixed)
     timed = replace(
         known, cameras=fixed.cameras if fixed else known.cameras, offsets=offsets, moving=crowded
     )
@@ -56,18 +56,6 @@ def rig_at_a_moment(
                 else fit.rig.moved(level(fit.bodies, rig.cameras[rig.names[0]], known.height))
             )
             yield moment, rig.only(name for name in footage if name in rig.cameras)
-
-
-def _offsets(views: Mapping[str, Footage], known: Known, fixed: Rig | None) -> dict[str, float]:
-    """Each view's likeliest offset, by its motion against the first view's."""
-    offsets = {name: clock.offset for name, clock in fixed.clocks.items()} if fixed else {}
-    first = next(iter(offsets or views))
-    offsets.setdefault(first, known.offset(first))
-    for name in [name for name in views if name not in offsets]:
-        reach = known.reach * (not known.timed(name))
-        proposals = propose(views[first], views[name], known.offset(name) - offsets[first], reach)
-        offsets[name] = offsets[first] + proposals[0].shift if proposals else known.offset(name)
-    return offsets
 
 
 def _busiest(views: Mapping[str, Footage], offsets: Mapping[str, float]) -> list[float]:

@@ -4,6 +4,7 @@ Two views of one moving person share information: each 2D velocity is a projecti
 3D one. The midpoints of left/right pairs are used, since an exchange of sides leaves them alone.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import maximum_filter1d
 
 from calibration.footage import FAINT, Footage
+from calibration.known import Known
+from calibration.rig import Rig
 from streamer.skeleton import ARMS, LEGS
 
 STEP = 0.04  # seconds between the shifts that are tried
@@ -61,6 +64,20 @@ def propose(first: Footage, second: Footage, around: float, reach: float) -> lis
         Proposal(float(shifts[peak]), float(strength[peak]), _matches(windows, peak))
         for peak in peaks + [steps] * (steps not in peaks)
     ]
+
+
+def likeliest_offsets(
+    views: Mapping[str, Footage], known: Known, fixed: Rig | None
+) -> dict[str, float]:
+    """Each view's offset by its motion alone, against the first view or the first of `fixed`."""
+    offsets = {name: clock.offset for name, clock in fixed.clocks.items()} if fixed else {}
+    first = next(iter(offsets or views))
+    offsets.setdefault(first, known.offset(first))
+    for name in [name for name in views if name not in offsets]:
+        reach = known.reach * (not known.timed(name))
+        proposals = propose(views[first], views[name], known.offset(name) - offsets[first], reach)
+        offsets[name] = offsets[first] + proposals[0].shift if proposals else known.offset(name)
+    return offsets
 
 
 def _motion(footage: Footage, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

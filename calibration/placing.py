@@ -40,7 +40,13 @@ def instants(rig: Rig, footage: Mapping[str, Footage], name: str, people: int) -
     others = [footage[n].nearest(rig.clocks[n].own(times)) >= 0 for n in rig.names if n != name]
     count = int(np.clip(people * len(times) / max(len(view.points), 1), people / 10, people))
     times = times[np.any(others, 0)]
-    return times[np.linspace(0, len(times) - 1, min(count, len(times))).astype(int)]
+    return evenly(times, count)
+
+
+def evenly(times: np.ndarray, most: int) -> np.ndarray:
+    """The middles of so many equal parts. At the ends, one-sided velocities would bias a clock."""
+    count = min(most, len(times))
+    return times[((np.arange(count) + 0.5) * len(times) / max(count, 1)).astype(int)]
 
 
 def judge(rig: Rig, footage: Mapping[str, Footage], name: str) -> Agreement:

@@ -14,9 +14,9 @@ from calibration.compiled import kernel
 from calibration.rig import Clock
 
 UNKNOWNS = 12
-TURN, MOVE, CENTRE = slice(0, 3), slice(3, 6), slice(8, 10)
+TURN, CENTRE = slice(0, 3), slice(8, 10)
 POSE, LENS = slice(0, 6), slice(6, 10)
-FOCAL, RADIAL, OFFSET, DRIFT = 6, 7, 10, 11
+DISTANCE, FOCAL, RADIAL, OFFSET, DRIFT = 5, 6, 7, 10, 11
 
 
 def stepped(
@@ -24,7 +24,7 @@ def stepped(
 ) -> tuple[Camera, Clock]:
     """A camera and its clock after a change to its unknowns, about `pivot` and own time `epoch`."""
     held = camera.rotation @ pivot + camera.translation
-    held = np.array([held[0] + step[3], held[1] + step[4], held[2] * np.exp(step[5])])
+    held = np.array([held[0] + step[3], held[1] + step[4], held[2] * np.exp(step[DISTANCE])])
     rotation = cv2.Rodrigues(step[TURN])[0] @ camera.rotation
     matrix, distortion = camera.matrix.copy(), camera.distortion.copy()
     matrix[:2, :2] *= np.exp(step[FOCAL])

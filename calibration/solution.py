@@ -9,12 +9,12 @@ import numpy as np
 
 from calibration.agreement import FEWEST, GATE, TIGHT, Agreement, agreement, support, timed
 from calibration.bodies import Bodies, gather
-from calibration.bundle import adjust
+from calibration.bundle import adjust, unstuck
 from calibration.camera import Similarity
 from calibration.footage import Footage
 from calibration.ground import level
 from calibration.known import Known
-from calibration.placing import instants
+from calibration.placing import evenly, instants
 from calibration.reprojection import DRIFT, OFFSET, UNKNOWNS
 from calibration.rig import Clock, Rig
 from calibration.search import Search
@@ -120,8 +120,7 @@ def as_given(rig: Rig, known: Known) -> Solution:
 
 def _unprovable(solution: Solution) -> bool:
     """Whether two strangers, one before each camera, would have fitted as well."""
-    bodies, verdicts = solution.bodies, solution.agreements.values()
-    alone = len(bodies) < 1.5 * len(np.unique(bodies.time))
+    alone, verdicts = solution.bodies.alone, solution.agreements.values()
     return (
         len(verdicts) == 2
         and alone
@@ -191,8 +190,7 @@ def sample(rig: Rig, footage: Mapping[str, Footage], people: int) -> tuple[Bodie
     """Bodies from all through the footage, about `people` of them, and each view's head count."""
     times = [instants(rig, footage, name, people) for name in rig.names]
     ticks = np.unique(np.round(np.concatenate(times), 2))
-    count = min(max(map(len, times)), len(ticks))
-    return gather(rig, footage, ticks[np.linspace(0, len(ticks) - 1, count).astype(int)], GATE)
+    return gather(rig, footage, evenly(ticks, max(map(len, times))), GATE)
 
 
 def survey(rig: Rig, footage: Mapping[str, Footage], people: int) -> dict[str, Agreement]:
@@ -205,9 +203,11 @@ def polished(rig: Rig, footage: Mapping[str, Footage], known: Known) -> Solution
     """Everything fitted at once, and again to the people whom the better rig finds."""
     loose = known.unknowns(rig).any()
     if loose:
-        rig = refined(
-            rig, sample(rig, footage, BODIES // 3)[0].limbs().spread(BODIES // 3), known
-        ).rig
+        few = sample(rig, footage, BODIES // 3)[0].limbs().spread(BODIES // 3)
+        lenses = known.unknowns(rig) & (np.arange(UNKNOWNS) < OFFSET)
+        if lenses.any() and few.shown.sum(0).min() > 0:
+            rig, few = unstuck(rig, few, lenses, GATE / 6)
+        rig = refined(rig, few, known).rig
     size = min(BODIES, SIGHTINGS // len(rig.names)) if loose else 1
     solution = refined(rig, sample(rig, footage, size)[0].spread(size), known)
     rig = solution.rig

@@ -116,7 +116,7 @@ def improved(solution: Solution, footage: Mapping[str, Footage], news: float) ->
     if len(rig.names) < 2 or solution.anchors or not known.unknowns(solution.rig).any():
         return solution
     count = max(int(BODIES * np.clip(news, LEAST_NEWS, 1)), BODIES - len(solution.bodies))
-    fresh, _ = sample(rig, footage, count)
+    fresh, _ = sample(rig, footage, max(count, BODIES // 2))
     fresh = fresh.for_cameras(
         [rig.names.index(n) if n in rig.cameras else -1 for n in solution.rig.names]
     )

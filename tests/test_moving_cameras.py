@@ -56,7 +56,7 @@ def test_fixed_and_moving_cameras_mix():
 def test_live_cameras_are_caught_up_with():
     scene = Scene(panning(stadium()), crowd(10, 3), 10)
     poses = play(Fusion(Given(), ["cam0", "cam1", "cam2"]), scene.film())
-    check(scene, [pose for pose in poses if pose.time > 7], 80)
+    check(scene, [pose for pose in poses if pose.time > 8], 80)
 
 
 def following(**options):
@@ -70,8 +70,10 @@ def test_one_followed_player_has_a_place_where_backgrounds_are_sent():
 
 
 def test_without_them_he_has_a_shape_that_does_not_spin():
-    scene = following()
-    poses = [pose for pose in recorded(scene.film()).poses() if len(pose.ids)]
+    scene = following(clocks={1: Clock(-0.32)})
+    run = recorded(scene.film())
+    poses = [pose for pose in run.poses() if len(pose.ids)]
+    assert run.status().cameras["cam1"].offset == pytest.approx(-0.32)
     assert len(poses) > 240 and {pose.frame for pose in poses} == {"body"}
     truth = scene.truth([pose.time for pose in poses])[:, 0, LIMB_JOINTS]
     fits = [

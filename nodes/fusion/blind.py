@@ -56,6 +56,6 @@ def _by_backgrounds(clips: Clips, known: Known) -> Solution:
     footage = {name: Footage.from_clip(clip) for name, (clip, _) in steadied.items()}
     solution = solve(footage, replace(known, moving=tuple(anchors)))
     unmeasured = all(clip.backgrounds is None for clip in clips.values()) and not known.cameras
-    if unmeasured and runs_on_the_spot(solution.rig, solution.bodies):
+    if unmeasured and solution.bodies.alone and runs_on_the_spot(solution.rig, solution.bodies):
         raise Unsolved(dict.fromkeys(clips, "it seems to follow one person about"))
     return replace(solution, anchors={n: anchors[n] for n in solution.rig.names if n in anchors})

@@ -16,7 +16,7 @@ from nodes.fusion.feed import Feed, sights_at, stamps
 from nodes.fusion.foresight import aimed
 from nodes.fusion.given import Given
 from nodes.fusion.hindsight import Hindsight
-from nodes.fusion.survey import Era, Views, Walk, first_solution
+from nodes.fusion.survey import Era, Views, Walk, first_solution, offsets_by_motion
 from nodes.fusion.world import Mounts, Sights, World
 from streamer.errors import PosecastError
 from streamer.messages import Keypoints, Poses, Status
@@ -51,7 +51,7 @@ class Recorded:
 
     def status(self) -> Status:
         if self._walk is None:
-            return report.without_rig(self._counts, self._reasons, body=True)
+            return report.without_rig(self._counts, self._reasons, True, self._known)
         solution, totals = self._walk.solution, self._world.totals()
         used = {name for name, total in totals.items() if total[0]}
         left_out = {name: why for name, why in solution.left_out.items() if name not in used}
@@ -117,7 +117,9 @@ class Recorded:
             yield frame
 
     def _shows_one_body(self) -> bool:
-        """Whether the views agree on one person, for most of the time that they show people."""
+        """Whether the views agree on one person, at their likeliest offsets, most of the time."""
+        offsets = offsets_by_motion(self._views, self._known)
+        self._known = replace(self._known, rough_offsets=offsets)
         body, agreed, shown = Body(), 0, 0
         for time, sights in self._instants():
             body.observe(time, sights)

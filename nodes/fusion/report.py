@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from calibration.anatomy import STATURE
+from calibration.known import Known
 from calibration.reprojection import FOCAL, TURN
 from calibration.rig import Clock
 from calibration.solution import Solution
@@ -37,7 +38,9 @@ def unsolved(reasons: Mapping[str, str]) -> str:
     return f"the cameras could not be solved ({causes})"
 
 
-def without_rig(counts: Mapping[str, Count], reasons: Mapping[str, str], body: bool) -> Status:
+def without_rig(
+    counts: Mapping[str, Count], reasons: Mapping[str, str], body: bool, known: Known | None = None
+) -> Status:
     cameras = {
         name: _counted(count, reason=reasons.get(name, "")) for name, count in counts.items()
     }

@@ -9,6 +9,7 @@ import numpy as np
 from calibration.camera import Camera
 from calibration.footage import Clip, Footage
 from calibration.known import Known
+from calibration.motion import likeliest_offsets
 from calibration.rig import Clock, Rig
 from calibration.solution import Solution, Unsolved
 from calibration.steadying import Anchor
@@ -93,6 +94,14 @@ def first_solution(views: Views, known: Known) -> Solution:
     if untimed is None:
         raise Unsolved(reasons)
     return untimed
+
+
+def offsets_by_motion(views: Views, known: Known) -> dict[str, float]:
+    """The likeliest offsets in the first stretch, for views that give no rig to refine them by."""
+    reel = Reel(views)
+    time = reel.next_time(known.first, -np.inf) + known.offset(known.first)
+    clips = reel.clips(_spans(views, known, {}, time, time + STRETCH))
+    return likeliest_offsets({n: Footage.from_clip(c) for n, c in clips.items()}, known, None)
 
 
 def _spans(
