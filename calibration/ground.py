@@ -12,6 +12,7 @@ LEAN = np.radians(3)  # by which people's mean posture is off the vertical
 TILE = 0.7  # metres: footsteps within one tile count as one measurement of the ground
 BUMPS = 0.03  # metres by which such a measurement is off
 STRIDING = 0.4  # metres per second at which the lower foot slides back, in someone who walks
+OUTRUN, SPOT = 2.5, 0.35  # times the trunk's speed; metres that a followed person still wanders
 LEG = 0.82  # metres from hip to ankle, standing
 
 
@@ -46,7 +47,9 @@ def runs_on_the_spot(rig: Rig, bodies: Bodies) -> bool:
     lower = ankles[np.nan_to_num(bodies.xyz[:, ankles, 2]).argmin(1)]
     slide = -np.nan_to_num(np.sum(velocity[np.arange(len(bodies)), lower] * forward, 1))
     progress = np.linalg.norm(velocity[:, pairs("hip", "shoulder").ravel()].mean(1), axis=1)
-    return bool(slide.clip(-5, 5).mean() > max(STRIDING, 2 * np.median(progress)))
+    spread = np.linalg.norm(np.nanmean(bodies.xyz[..., :2], 1).std(0))
+    striding = slide.clip(-5, 5).mean() > max(STRIDING, OUTRUN * np.median(progress))
+    return bool(striding and spread < SPOT)
 
 
 def _velocities(rig: Rig, bodies: Bodies) -> np.ndarray:

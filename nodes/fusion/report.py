@@ -44,6 +44,10 @@ def without_rig(
     cameras = {
         name: _counted(count, reason=reasons.get(name, "")) for name, count in counts.items()
     }
+    for name, camera in cameras.items():
+        if known and (offset := known.offset(name)):
+            given = name in known.offsets
+            cameras[name] = replace(camera, offset=offset, clock="given" if given else "estimated")
     why = (
         unsolved(reasons) if reasons else "the cameras have not yet seen enough of the same people"
     )
