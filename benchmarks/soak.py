@@ -9,17 +9,22 @@ import os
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as in the nodes; set before NumPy loads
 
 import argparse
+import heapq
 import sys
 import time
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import groupby, islice
 from pathlib import Path
 
 import numpy as np
 
 from calibration.anatomy import LIMB_JOINTS
+from calibration.camera import Similarity
 from calibration.rig import Clock
 from nodes.fusion.given import Given
 from nodes.fusion.live import Fusion
+from streamer.messages import Keypoints, Poses
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from scenes import Scene, crowd, ring
@@ -34,41 +39,43 @@ def memory() -> float:
     return int(status["VmRSS"].split()[0]) / 1024
 
 
+def arrivals(scene: Scene, minutes: int) -> Iterator[Keypoints]:
+    """Every camera's frames, in the order in which they arrive."""
+
+    def view(n: int) -> Iterator[Keypoints]:
+        rate = 1 + CLOCKS.get(n, Clock()).drift
+        for start in np.arange(0, 60 * minutes + PIECE, PIECE):
+            for frame in replace(scene, start=start, seed=int(start)).view(n):
+                yield replace(frame, captured=1e9 + frame.time * rate)
+
+    return heapq.merge(*map(view, range(3)), key=lambda frame: frame.captured)
+
+
+def errors(scene: Scene, poses: list[Poses], change: Similarity) -> np.ndarray:
+    """For each true person at each instant, the metres to the nearest published one."""
+    truth = scene.truth([pose.time for pose in poses])[:, :, None, LIMB_JOINTS]
+    found = [change(pose.xyz[:, LIMB_JOINTS]) for pose in poses]
+    apart = (np.linalg.norm(true - xyz, axis=-1) for true, xyz in zip(truth, found, strict=True))
+    return np.concatenate([np.nanmean(pairs, -1).min(1, initial=np.inf) for pairs in apart])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=int, default=90)
     minutes = parser.parse_args().minutes
     scene = Scene(ring(3, 25, (9, 12, 10)), crowd(22, 3.5, 2), PIECE, CLOCKS, noise=0.025)
-    fusion, change, spent = Fusion(Given(), ["cam0", "cam1", "cam2"]), None, 0.0
-    for minute in range(1, minutes + 1):
-        poses = []
-        for start in np.arange(60 * minute - 60, 60 * minute, PIECE):
-            views = replace(scene, start=start, seed=int(start)).film().values()
-            frames = [
-                replace(frame, captured=1e9 + frame.time * (1 + CLOCKS.get(n, Clock()).drift))
-                for n, view in enumerate(views)
-                for frame in view
-            ]
-            spent -= time.process_time()
-            for frame in sorted(frames, key=lambda frame: frame.captured):
-                poses += fusion.push(frame)
-            spent += time.process_time()
+    fusion, change = Fusion(Given(), ["cam0", "cam1", "cam2"]), None
+    poses = (pose for frame in arrivals(scene, minutes) for pose in fusion.push(frame))
+    for minute, group in groupby(poses, lambda pose: int(pose.time // 60) + 1):
         if minute % 5 == 0:
-            change = change or scene.score(poses[::10])["change"]
-            truth = scene.truth([pose.time for pose in poses[::10]])[:, :, None, LIMB_JOINTS]
-            errors = np.concatenate(
-                [
-                    np.nanmean(
-                        np.linalg.norm(true - change(pose.xyz[:, LIMB_JOINTS]), axis=-1), -1
-                    ).min(1)
-                    for true, pose in zip(truth, poses[::10], strict=True)
-                ]
-            )
+            sample = list(islice(group, 0, None, 10))
+            change = change or scene.score(sample)["change"]
+            error = errors(scene, sample, change)
             drifts = [round(camera.drift_ppm) for camera in fusion.status().cameras.values()]
             print(
-                f"minute {minute}: {memory():.0f} MB, {1000 * errors[errors < 0.3].mean():.1f} mm, "
-                f"recall {np.mean(errors < 0.3):.3f}, epoch {poses[-1].epoch}, "
-                f"drifts {drifts} ppm, {60 * minute / spent:.0f} times real time",
+                f"minute {minute}: {memory():.0f} MB, {1000 * error[error < 0.3].mean():.1f} mm, "
+                f"recall {np.mean(error < 0.3):.3f}, epoch {sample[-1].epoch}, "
+                f"drifts {drifts} ppm, {time.process_time():.0f} CPU-seconds",
                 flush=True,
             )
 

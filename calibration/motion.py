@@ -4,7 +4,7 @@ Two views of one moving person share information: each 2D velocity is a projecti
 3D one. The midpoints of left/right pairs are used, since an exchange of sides leaves them alone.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ JITTER = 0.08  # metres per second that a detector makes up
 FASTEST = 8.0  # metres per second: anything faster is a detector's slip
 NEAR = 2  # steps: shifts this close are one, since the geometry will refine them
 WEAKEST, MOST_SHIFTS = 0.4, 8  # of the best shift's strength, and how many, to be proposed
+BLOCK, MOST_WINDOWS = 300, 25  # shifts at once, and windows: a wide search stays linear
 MOST_TRACKS = 24  # per window and view; the longest are kept
 
 
@@ -45,25 +46,44 @@ class Proposal:
 
 def propose(first: Footage, second: Footage, around: float, reach: float) -> list[Proposal]:
     """The likeliest shifts within `reach` of `around`, best first. `around` is always one."""
+    if np.ptp(second.times) < np.ptp(first.times) - WINDOW * STEP:  # the shorter has the windows
+        return [_reversed(proposal) for proposal in propose(second, first, -around, reach)]
     steps = int(np.ceil(reach / STEP))
     shifts = around + STEP * np.arange(steps, -steps - 1, -1)
-    windows = []
-    for start in np.arange(first.times[0], first.times[-1] + 1e-6, WINDOW * STEP):
-        tracks_a, a = _motion(first, start + STEP * np.arange(WINDOW))
-        tracks_b, b = _motion(second, start - shifts[0] + STEP * np.arange(WINDOW + 2 * steps))
-        if len(tracks_a) and len(tracks_b):
-            windows.append((start, tracks_a, tracks_b, _information(a, b)))
-    if not windows:
+    curve = np.zeros(len(shifts))
+    for block in np.array_split(np.arange(len(shifts)), 1 + len(shifts) // BLOCK):
+        for *_, shared in _windows(first, second, shifts[block]):
+            curve[block] += (shared * _mutual_best(shared)).sum((1, 2))
+    if not curve.any():
         return []
-    curve = np.sum([(shared * _mutual_best(shared)).sum((1, 2)) for *_, shared in windows], 0)
     strength = maximum_filter1d(curve - np.median(curve), 2 * NEAR + 1)
     tops = np.flatnonzero(strength == curve - np.median(curve))
     rivals = tops[(strength[tops] > WEAKEST * strength.max()) & (np.abs(tops - steps) > NEAR)]
     peaks = sorted([steps, *rivals], key=lambda peak: -strength[peak])[:MOST_SHIFTS]
     return [
-        Proposal(float(shifts[peak]), float(strength[peak]), _matches(windows, peak))
+        Proposal(float(shifts[peak]), float(strength[peak]), _matches(first, second, shifts[peak]))
         for peak in peaks + [steps] * (steps not in peaks)
     ]
+
+
+def _reversed(proposal: Proposal) -> Proposal:
+    """The same proposal, with its views exchanged."""
+    shift = -proposal.shift
+    matches = [Match(m.start + shift, m.second, m.first, m.information) for m in proposal.matches]
+    return Proposal(shift, proposal.strength, matches)
+
+
+def _windows(
+    first: Footage, second: Footage, shifts: np.ndarray
+) -> Iterator[tuple[float, np.ndarray, np.ndarray, np.ndarray]]:
+    """Each window's start, both views' tracks, and their information at `shifts`, which descend."""
+    starts = np.arange(first.times[0], first.times[-1] + 1e-6, WINDOW * STEP)
+    for start in starts[max(len(starts) - MOST_WINDOWS, 0) // 2 :][:MOST_WINDOWS]:
+        times = start + STEP * np.arange(WINDOW + len(shifts) - 1)
+        tracks_a, a = _motion(first, times[:WINDOW])
+        tracks_b, b = _motion(second, times - shifts[0])
+        if len(tracks_a) and len(tracks_b):
+            yield start, tracks_a, tracks_b, _information(a, b)
 
 
 def likeliest_offsets(
@@ -126,12 +146,12 @@ def _mutual_best(information: np.ndarray) -> np.ndarray:
     return (information == rows) & (information == columns)
 
 
-def _matches(windows: list[tuple], shift: int) -> list[Match]:
+def _matches(first: Footage, second: Footage, shift: float) -> list[Match]:
     """All pairs of tracks at one shift. Those that choose each other come first."""
     ranked = []
-    for start, first, second, information in windows:
-        best = _mutual_best(information[shift])
-        for a, b in zip(*np.nonzero(information[shift] > 0), strict=True):
-            match = Match(start, first[a], second[b], float(information[shift, a, b]))
+    for start, tracks_a, tracks_b, (information,) in _windows(first, second, np.array([shift])):
+        best = _mutual_best(information)
+        for a, b in zip(*np.nonzero(information > 0), strict=True):
+            match = Match(start, tracks_a[a], tracks_b[b], float(information[a, b]))
             ranked.append((not best[a, b], -match.information, match))
     return [match for *_, match in sorted(ranked)]
