@@ -93,18 +93,25 @@ def _trials(
     bending: bool,
 ) -> Iterator[Trial]:
     """Fits at the likeliest shifts, and at the expected one, until no rival is left."""
-    expected, sound = known.offset(link[1]) - known.offset(link[0]), False
+    expected = known.offset(link[1]) - known.offset(link[0])
+    sound: Rig | None = None  # the first fit that raises no doubt
     for rank, proposal in enumerate(proposals):
         usual = abs(proposal.shift - expected) < STEP / 2
         weak = proposal.strength < RIVAL * proposals[0].strength
         if weak and (sound or not usual):
             continue
+        if sound:  # a motion that repeats fits the same poses at another shift
+            clock = sound.clocks[link[0]]
+            shifted = Clock(clock.shared(proposal.shift), clock.drift)
+            same = sound.with_camera(link[1], sound.cameras[link[1]], shifted)
+            if trial := _fit(same, None, link, footage, known, bending):
+                yield trial
         starts = islice(
             _starts(rig, link, proposal, footage, known), POSES if rank == 0 or usual else 1
         )
         for tried, (start, bodies) in enumerate(starts):
             if trial := _fit(start, bodies, link, footage, known, bending):
-                sound |= not trial.agreement.doubt
+                sound = sound or (None if trial.agreement.doubt else trial.rig)
                 yield trial
             if sound and (
                 tried or len(start.names) > 2

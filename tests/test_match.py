@@ -6,9 +6,8 @@ import pytest
 from calibration.camera import Camera
 from nodes.camera.background import Background
 from nodes.camera.boxes import upright
-from nodes.camera.estimator import BlazePose
+from nodes.camera.estimators import Choice
 from nodes.camera.swivel import carried
-from nodes.downloads import models
 from nodes.match import Match, render
 from streamer.skeleton import ARMS, LEGS, indices
 from streamer.video import frames
@@ -77,7 +76,7 @@ def test_the_pitch_lines_are_where_the_camera_says(short):
 
 
 def test_the_network_sees_the_players(short):
-    (match, paths), estimator, errors = short, BlazePose(models().landmarks), []
+    (match, paths), estimator, errors = short, Choice().estimator(), []
     for frame in itertools.islice(frames(str(paths[0])), 0, None, 6):
         xy = match.camera("cam0", frame.time).project(match.joints(frame.time))
         boxes = upright(np.hstack([xy.min(1), np.ptp(xy, axis=1)]))
