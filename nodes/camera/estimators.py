@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from nodes.labels.coco import Person
     from streamer.frame import Frame
 
+Device = Literal["auto", "cpu", "cuda"]  # where BlazePose runs
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -64,6 +66,7 @@ class Choice:
     weights: Path | None = None  # from `posecast train`; None for the shipped ones
     model: Path | None = None  # another pose network: a file, a folder or a name
     threads: int = 1
+    device: Device = "auto"
 
     def estimator(self) -> Estimator:
         return resolve_name(ESTIMATORS[self.name].load)(self)
@@ -80,10 +83,11 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     model: str | None = None  # a name from `posecast models`, a file or a folder
     detector: str | None = None  # a name or a file
     weights: str | None = None  # a file from `posecast train`
+    device: Device = "auto"
 
     def choice(self, threads: int = 1) -> Choice:
         weights, model = (Path(text) if text else None for text in (self.weights, self.model))
-        return Choice(self.estimator, self.rerank, weights, model, threads)
+        return Choice(self.estimator, self.rerank, weights, model, threads, self.device)
 
     def files(self) -> list[Path]:
         """All that a node will read. Call it once before nodes start: it checks and downloads."""
