@@ -7,9 +7,10 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from nodes import models, processes
+from nodes import models, processes, sharing
 from nodes.camera.estimators import ESTIMATORS
 from nodes.labels import commands as labels
+from nodes.viewer import commands as viewer
 
 SOURCE = (
     "a video, a picture, an image folder, a stream URL, a webcam (0, 1, ...), "
@@ -51,7 +52,7 @@ def _execute(command: str, arguments: dict[str, object]) -> int:
     from streamer.urls import without_secrets
 
     try:
-        module = next(m for m in (labels, models, commands) if hasattr(m, command))
+        module = next(m for m in (labels, models, sharing, viewer, commands) if hasattr(m, command))
         getattr(module, command)(**arguments)
     except PosecastError as error:
         log.error(without_secrets(" ".join(str(error).splitlines())))
@@ -121,7 +122,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
 
     subscribe = command("subscribe", "print what is published, as JSON Lines")
     subscribe.add_argument("endpoint", metavar="ENDPOINT", help=ENDPOINT)
-    topics = ["poses", "cameras", "status"]
+    topics = ["poses", "cameras", "status", "avatars", "previews"]
     subscribe.add_argument("--topic", choices=topics, help="print only this topic")
     _add_keys(subscribe)
 
@@ -134,6 +135,8 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     add("--camera", action="append", metavar="NAME", help="a key that may send keypoints")
     add("--subscriber", action="append", metavar="NAME", help="a key that may receive poses")
 
+    viewer.add_commands(commands)
+    sharing.add_commands(commands)
     labels.add_commands(commands)
     models.add_command(commands)
     return parser, dict(commands.choices)

@@ -112,7 +112,9 @@ def fusion(listen: str, cameras: str = "", **values: Any) -> None:
 
 def subscribe(endpoint: str, topic: str | None = None, keys: str | None = None) -> None:
     with suppress(KeyboardInterrupt):
-        for fields in map(to_map, subscribe_all(endpoint, keys=keys)):
+        for fields in map(
+            to_map, subscribe_all(endpoint, keys=keys, also=[topic] if topic else [])
+        ):
             if topic in (None, fields["topic"]):
                 sys.stdout.buffer.write(to_line(fields))
                 sys.stdout.buffer.flush()

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -82,6 +82,7 @@ class OnAir:
             self._inbox.listen(0.1)
             self._inbox.fresh()  # nothing can be fused yet
             self._outlet.welcome()
+            self._show_previews(lambda *_: None)
             if time.monotonic() > self._due:
                 self._report(with_health(Status("waiting", "none"), self._inbox, ()))
         names = sorted(peers, key=natural)
@@ -116,6 +117,7 @@ class OnAir:
         for frame in frames:
             self._outlet.keep(frame)
         self._outlet.welcome()
+        self._show_previews(self._fusion.poses_time)
         if frames and time.monotonic() > self._hinted + HINT_EVERY:
             self._hinted = time.monotonic()
             for name in inbox.peers:
@@ -123,6 +125,11 @@ class OnAir:
         if time.monotonic() > self._due:
             self._report(self._status())
             self._save()
+
+    def _show_previews(self, poses_time: Callable[[str, float], float | None]) -> None:
+        self._inbox.watched = self._outlet.wanted("previews")
+        for preview in self._inbox.previews():
+            self._outlet.show(replace(preview, poses_time=poses_time(preview.camera, preview.time)))
 
     def _recover(self, error: Exception) -> None:
         """Whatever went wrong, the match goes on, from the last calibration."""

@@ -12,7 +12,7 @@ import msgspec
 from nodes.options import Options
 from streamer.errors import PosecastError
 from streamer.keypoints import keypoints_line
-from streamer.messages import Cameras, Keypoints, Poses, Status
+from streamer.messages import Cameras, Keypoints, Poses, Preview, Status
 from streamer.recording import Recorder, to_line
 from streamer.sockets import Publisher
 from streamer.wire import Message, to_map
@@ -65,6 +65,14 @@ class Outlet:
             self._publisher.send(to_map(self.outcome.status))
             if self._cameras:
                 self._publisher.send(to_map(self._cameras))
+
+    def wanted(self, topic: str) -> bool:
+        """Whether a subscriber has asked for a topic that is sent only on request."""
+        return self._publisher is not None and self._publisher.wanted(topic)
+
+    def show(self, preview: Preview) -> None:
+        if self._publisher:
+            self._publisher.send(to_map(preview))
 
     def send(self, *messages: Message) -> None:
         for message in messages:

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import msgpack
@@ -12,7 +12,7 @@ import zmq
 from streamer.messages import Cameras, Poses, Status
 from streamer.sockets import REDIAL, Socket, close_socket, open_socket, waiting
 from streamer.text import PARSE_ERRORS
-from streamer.wire import Message, from_map
+from streamer.wire import ON_REQUEST, Message, from_map
 
 STALE = 0.5  # seconds behind the newest live poses at which a slow reader skips ahead
 READ_AHEAD = 1024  # messages
@@ -36,11 +36,20 @@ def subscribe(
 
 
 def subscribe_all(
-    endpoint: str, timeout: float | None = None, keys: Path | str | None = None
+    endpoint: str,
+    timeout: float | None = None,
+    keys: Path | str | None = None,
+    also: Collection[str] = (),
 ) -> Iterator[Message]:
-    """As `subscribe`, with the `Cameras` and `Status` messages too."""
+    """As `subscribe`, with the `Cameras` and `Status` messages too.
+
+    `also` names topics that are sent only on request.
+    """
     folder = Path(keys).expanduser() if keys else None
     socket = open_socket(zmq.SUB, endpoint, False, folder, subscribe=b"", **REDIAL)
+    for topic in also:
+        socket.subscribe(topic)
+    unasked = {topic.encode() for topic in ON_REQUEST if topic not in also}
     pending: deque[Message] = deque()
     live = False
     try:
@@ -48,7 +57,7 @@ def subscribe_all(
             arrived = waiting(socket, 0 if pending else timeout, READ_AHEAD - len(pending))
             if not arrived and not pending:
                 raise TimeoutError(f"nothing from {endpoint} for {timeout:g} s")
-            pending.extend(filter(None, map(_decode, arrived)))
+            pending.extend(filter(None, (_decode(f) for f in arrived if f[0] not in unasked)))
             if pending and not _stale(message := pending.popleft(), pending):
                 live = message.captured is not None if isinstance(message, Poses) else live
                 handed = time.monotonic()

@@ -20,12 +20,13 @@ from streamer.link import (
     Hello,
     Hints,
     LinkMessage,
+    Picture,
     Refusal,
     Welcome,
     pack,
     unpack,
 )
-from streamer.messages import Keypoints
+from streamer.messages import Keypoints, Preview
 from streamer.sockets import LINGER_MS, close_socket, open_socket, waiting
 from streamer.text import PARSE_ERRORS
 
@@ -91,6 +92,8 @@ class Inbox:
         self.start: float | None = None  # Unix time of the live run's time 0, when files start
         self.peers: dict[str, Peer] = {}
         self.invalid = 0
+        self.watched = False  # whether live cameras are to send previews
+        self._previews: dict[str, Preview] = {}
         self._known: dict[bytes, Peer] = {}
         self._held: list[tuple[Peer, Batch]] = []
 
@@ -127,6 +130,11 @@ class Inbox:
                     peer.arrivals.append(Arrival(moment, max(0.0, now - captured), peer.dropped))
         return sorted(kept, key=lambda frame: frame.captured or 0)
 
+    def previews(self) -> list[Preview]:
+        """Each camera's newest since the last call."""
+        newest, self._previews = self._previews, {}
+        return list(newest.values())
+
     def hint(self, camera: str, people: np.ndarray) -> None:
         """Tell a camera where to look, given keypoints (people, joints, 3)."""
         seen = (person[person[:, 2] > 0, :2] for person in people[:MAX_PEOPLE])
@@ -149,6 +157,9 @@ class Inbox:
             return Refusal("fusion was restarted, or the name was taken") if stranded else None
         if isinstance(message, Batch):
             return self._accept(peer, message)
+        if isinstance(message, Picture):
+            self._previews[peer.name] = message.preview(peer.name)
+            return None
         if not isinstance(message, End):
             raise ValueError(f"cameras don't send {type(message).__name__}")
         refusal = self._count(peer, message.frames, 0)
@@ -170,7 +181,7 @@ class Inbox:
         self._known[identity].hello = hello
         if self.start is None:
             self.start = hello.start or (time.time() if hello.feed else None)
-        return Welcome(hello.sent, time.time(), self.start)
+        return Welcome(hello.sent, time.time(), self.start, self.watched)
 
     def _objection(self, hello: Hello) -> str | None:
         if hello.version != VERSION:

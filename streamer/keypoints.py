@@ -19,6 +19,7 @@ from streamer.layouts import (
     to_background,
     to_points,
     to_runners_up,
+    to_shirts,
 )
 from streamer.limits import Count, Seconds, Side
 from streamer.messages import Keypoints, Stamp
@@ -72,6 +73,9 @@ def _line(frame: Keypoints) -> _Line:
     if frame.runners_up is not None:
         for person, row in zip(people, _shortest(frame.runners_up), strict=True):
             person.runners_up_2d = row.ravel().tolist() if row.any() else []
+    if frame.shirts is not None:
+        for person, shirt in zip(people, frame.shirts.tolist(), strict=True):
+            person.shirt = tuple(shirt) if any(shirt) else None
     return _Line(
         time=float(frame.time),
         size=(int(frame.size[0]), int(frame.size[1])),
@@ -124,6 +128,7 @@ def _frame(line: _Line, points: np.ndarray, camera: str) -> Keypoints:
         shot=line.shot or 0,
         background=to_background(line.background or None),
         stamp=line.stamp or None,
+        shirts=to_shirts(line.people, line.layout),
     )
 
 

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, pairwise
 
 import msgspec
 import numpy as np
 
-from streamer.limits import MAX_COORDINATE, MAX_PEOPLE
+from streamer.limits import MAX_COORDINATE, MAX_PEOPLE, Colour
 from streamer.skeleton import JOINTS
 
 OURS = "posecast23"
@@ -43,6 +43,7 @@ class Person(msgspec.Struct, omit_defaults=True):
 
     pose_keypoints_2d: list[float | None]
     runners_up_2d: list[float | None] = []  # laid out alike; posecast's own addition
+    shirt: Colour | None = None  # and another
 
 
 def nan_as_null(text: str) -> str:
@@ -67,12 +68,18 @@ def to_points(frames: Sequence[list[Person]], layout: str) -> list[np.ndarray]:
 
 def to_runners_up(people: list[Person], layout: str) -> np.ndarray | None:
     """The runners-up of the people whom `to_points` gives, or None if there are none."""
-    people = [person for person in people if person.pose_keypoints_2d]
     if not any(person.runners_up_2d for person in people):
         return None
-    scores = _table([person.pose_keypoints_2d for person in people], layout)[..., 2]
-    rows = [person.runners_up_2d or [0.0] * len(person.pose_keypoints_2d) for person in people]
-    return _table(rows, layout)[scores.any(axis=1)]
+    shown = _shown(people, layout)
+    return _table([p.runners_up_2d or [0.0] * len(p.pose_keypoints_2d) for p in shown], layout)
+
+
+def to_shirts(people: list[Person], layout: str) -> np.ndarray | None:
+    """The same for their shirts."""
+    if not any(person.shirt for person in people):
+        return None
+    shirts = [person.shirt or (0, 0, 0) for person in _shown(people, layout)]
+    return np.array(shirts, np.uint8).reshape(-1, 3)
 
 
 def to_background(rows: Matrix | None) -> np.ndarray | None:
@@ -87,6 +94,12 @@ def to_background(rows: Matrix | None) -> np.ndarray | None:
 
 def from_background(matrix: np.ndarray | None) -> Matrix | None:
     return None if matrix is None else msgspec.convert(matrix.tolist(), Matrix)
+
+
+def _shown(people: list[Person], layout: str) -> list[Person]:
+    people = [person for person in people if person.pose_keypoints_2d]
+    scores = _table([person.pose_keypoints_2d for person in people], layout)[..., 2]
+    return list(compress(people, scores.any(axis=1)))
 
 
 def _table(rows: Sequence[Sequence[float | None]], layout: str) -> np.ndarray:

@@ -11,6 +11,7 @@ MAX_COORDINATE = 1e6  # pixels; a joint may lie outside the picture, but not thi
 MAX_SECONDS = 1e10  # leaves room for Unix times
 MAX_NAME = 128  # characters
 MAX_RATE = 1000  # live messages a second from one camera, over a few seconds
+MAX_JPEG = 2**18  # bytes of one preview
 MAX_BYTES = 4 * 2**20  # one line, message or settings file; MAX_PEOPLE with hands and faces fit
 
 Side = Annotated[int, Meta(ge=1, le=MAX_SIDE)]
@@ -19,3 +20,6 @@ Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME, pattern=r"^[^\x00-
 Note = Annotated[str, Meta(max_length=200, pattern=r"^[^\x00-\x1f\x7f-\x9f]*\Z")]
 Timecode = Annotated[str, Meta(pattern=r"^[0-9]{2}:[0-9]{2}:[0-9]{2}[:;][0-9]{2,3}\Z")]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
+Jpeg = Annotated[bytes, Meta(max_length=MAX_JPEG)]
+Level = Annotated[int, Meta(ge=0, le=255)]
+Colour = tuple[Level, Level, Level]  # sRGB

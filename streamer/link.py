@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 
 from streamer.layouts import Matrix, from_background, to_background
-from streamer.limits import MAX_COORDINATE, MAX_PEOPLE, Count, Name, Note, Seconds, Side
-from streamer.messages import Keypoints, Stamp
+from streamer.limits import MAX_COORDINATE, MAX_PEOPLE, Count, Jpeg, Name, Note, Seconds, Side
+from streamer.messages import Keypoints, Preview, Stamp
 from streamer.skeleton import JOINTS
 
 VERSION = 1
@@ -43,6 +43,7 @@ class Welcome(_Tagged):
     sent: Seconds  # the hello's
     now: Seconds  # Unix time on fusion's clock
     start: Seconds | None  # the run's time 0, on that clock; None until all files are ready
+    watched: bool = False  # whether somebody wants previews
 
 
 class Hints(_Tagged):
@@ -70,6 +71,7 @@ class FrameHeader(msgspec.Struct, array_like=True):
     shot: Count = 0
     background: Matrix | None = None
     stamp: Stamp | None = None
+    shirts: bytes | None = None  # red, green and blue for each person
 
     @classmethod
     def of(cls, frame: Keypoints) -> Self:
@@ -83,12 +85,15 @@ class FrameHeader(msgspec.Struct, array_like=True):
             int(frame.shot),
             from_background(frame.background),
             frame.stamp,
+            None if frame.shirts is None else frame.shirts.astype(np.uint8).tobytes(),
         )
 
     def __post_init__(self) -> None:
         to_background(self.background)
         if self.runners_up is not None:
             _check(self.runners_up, self.people)
+        if self.shirts is not None and len(self.shirts) != 3 * self.people:
+            raise ValueError("the shirts are not as many as the people")
 
 
 class Batch(_Tagged):
@@ -109,11 +114,32 @@ class Batch(_Tagged):
             own = points[start : start + frame.people].copy()  # writable, and frees the batch
             start += frame.people
             second = _array(frame.runners_up).copy() if frame.runners_up else None
-            scene = frame.shot, to_background(frame.background), frame.stamp
-            yield Keypoints(camera, frame.time, frame.size, own, frame.captured, second, *scene)
+            shirts = np.frombuffer(frame.shirts, np.uint8).reshape(-1, 3) if frame.shirts else None
+            rest = frame.shot, to_background(frame.background), frame.stamp, shirts
+            yield Keypoints(camera, frame.time, frame.size, own, frame.captured, second, *rest)
 
     def __post_init__(self) -> None:
         _check(self.points, sum(frame.people for frame in self.frames))
+
+
+class Picture(_Tagged):
+    """Live only: a preview, while fusion says that the camera is watched."""
+
+    time: Seconds
+    size: tuple[Side, Side]
+    jpeg: Jpeg
+    points: bytes
+
+    @classmethod
+    def of(cls, frame: Keypoints, jpeg: bytes) -> Self:
+        header = FrameHeader.of(frame)
+        return cls(header.time, header.size, jpeg, frame.points.astype(POINT).tobytes())
+
+    def preview(self, camera: str) -> Preview:
+        return Preview(camera, self.time, self.size, self.jpeg, _array(self.points))
+
+    def __post_init__(self) -> None:
+        _check(self.points, min(len(_array(self.points)), MAX_PEOPLE))
 
 
 def _check(data: bytes, people: int) -> None:
@@ -131,7 +157,7 @@ def _array(data: bytes) -> np.ndarray:
     return np.frombuffer(data, POINT).reshape(-1, len(JOINTS), 3)
 
 
-LinkMessage = Hello | Welcome | Hints | Refusal | End | Batch
+LinkMessage = Hello | Welcome | Hints | Refusal | End | Batch | Picture
 _decoder = msgspec.msgpack.Decoder(LinkMessage)
 
 

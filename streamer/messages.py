@@ -32,6 +32,19 @@ class Keypoints:
     # (3, 3), of determinant 1: takes a background pixel to where it was in the shot's first frame
     background: np.ndarray | None = None
     stamp: Stamp | None = None
+    shirts: np.ndarray | None = None  # (people, 3) uint8 sRGB, in some frames; zeros if unseen
+
+
+@dataclass(frozen=True, slots=True)
+class Preview:
+    """A small picture from a live camera, with the people that it found there."""
+
+    camera: str
+    time: float  # seconds on the camera's own clock
+    size: tuple[int, int]  # width and height of the full picture
+    jpeg: bytes  # empty for a source that has no pixels
+    points: np.ndarray  # (people, joints, 3), as in `Keypoints`: in pixels of the full picture
+    poses_time: float | None = None  # the same moment as `Poses.time`, once the clock is known
 
 
 class Pinhole(Protocol):
@@ -64,6 +77,7 @@ class Poses:
     # The cameras that gave the poses. They are published as a `Cameras` message of their own.
     cameras: Mapping[str, Pinhole] | None = None
     stamps: Mapping[str, Stamp] | None = None  # of each view's frame that is nearest in time
+    shirts: np.ndarray | None = None  # (people, 3) sRGB from 0 to 255; NaN where unknown
 
 
 @dataclass(frozen=True, slots=True)

@@ -128,10 +128,19 @@ class Publisher:
     def __init__(self, address: str, keys: Path | None = None) -> None:
         self._socket = open_socket(zmq.XPUB, address, True, keys, linger=LINGER_MS, xpub_verbose=1)
         self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
+        self._topics: set[bytes] = set()  # that somebody subscribes to
+        self._joined = False
 
     def joined(self) -> bool:
         """Whether anyone has subscribed since the last call."""
-        return any(frames[0][:1] == b"\x01" for frames in waiting(self._socket, 0, BACKLOG))
+        self._hear()
+        joined, self._joined = self._joined, False
+        return joined
+
+    def wanted(self, topic: str) -> bool:
+        """Whether anyone subscribes to `topic` by its whole name."""
+        self._hear()
+        return topic.encode() in self._topics
 
     def wait_for_subscribers(self) -> None:
         """From now on keep to the slowest subscriber's pace, as long as it reads at all."""
@@ -150,3 +159,12 @@ class Publisher:
 
     def close(self) -> None:
         close_socket(self._socket)
+
+    def _hear(self) -> None:
+        """ZeroMQ tells of each subscription, and of the end of a topic's last one."""
+        for news, *_ in waiting(self._socket, 0, BACKLOG):
+            if news[:1] == b"\x01":
+                self._joined = True
+                self._topics.add(news[1:])
+            elif news[:1] == b"\x00":
+                self._topics.discard(news[1:])

@@ -21,6 +21,7 @@ from streamer.link import (
     Hello,
     Hints,
     LinkMessage,
+    Picture,
     Refusal,
     Welcome,
     pack,
@@ -45,6 +46,7 @@ log = logging.getLogger(__name__)
 class _Uplink:
     live: bool
     feed, trouble = False, ""  # as in `Hello`
+    watched = False  # as in `Welcome`
 
     def __init__(
         self, endpoint: str, camera: str, frames: int | None = None, keys: Path | None = None
@@ -106,7 +108,7 @@ class _Uplink:
             if any(abs(skew - s) > trip + t + QUICK_ANSWER for t, s in self._trips):
                 self._trips.clear()  # one of the two clocks has been set
             self._trips.append((trip, skew))
-            self._start = answer.start or self._start
+            self._start, self.watched = answer.start or self._start, answer.watched
 
     def _join(self) -> None:
         if not self._greet(HELLO_EVERY):
@@ -161,6 +163,9 @@ class LiveUplink(_Uplink):
     def send(self, number: int, frame: Keypoints, arrived: float) -> None:
         """Send the source's frame `number`, which reached this host at Unix time `arrived`."""
         self._offer(Batch.of(number, [replace(frame, captured=arrived + self._skew())]))
+
+    def show(self, frame: Keypoints, jpeg: bytes) -> None:
+        self._offer(Picture.of(frame, jpeg))
 
     def hints(self) -> list[Box]:
         """The newest since the last call."""

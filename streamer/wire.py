@@ -1,20 +1,22 @@
 """Published messages as maps of plain types, the same on a socket and in a recording."""
 
+import math
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 
-from streamer.limits import MAX_CAMERAS, MAX_PEOPLE, Count, Name, Seconds, Side
-from streamer.messages import Cameras, Pinhole, Poses, Stamp, Status
+from streamer.limits import MAX_CAMERAS, MAX_PEOPLE, Colour, Count, Jpeg, Name, Seconds, Side
+from streamer.messages import Cameras, Pinhole, Poses, Preview, Stamp, Status
 from streamer.skeleton import JOINTS
 
 VERSION = 1
 TOPICS = ("poses", "cameras", "status")
+ON_REQUEST = ("previews",)  # sent only while someone subscribes by name, and never recorded
 METRE_DECIMALS, SCORE_DECIMALS, SECOND_DECIMALS = 4, 3, 6
 CAMERA_DECIMALS = 8  # a rotation's last digit is a thousandth of a pixel through the longest lens
 
-Message = Poses | Cameras | Status
+Message = Poses | Cameras | Status | Preview
 
 _EACH_JOINT = msgspec.Meta(min_length=len(JOINTS), max_length=len(JOINTS))
 _UNKNOWN = (np.nan, np.nan, np.nan)
@@ -25,6 +27,7 @@ class _Person(msgspec.Struct):
     id: Annotated[int, msgspec.Meta(ge=-(2**53), le=2**53)]
     xyz: Annotated[list[tuple[float, float, float] | None], _EACH_JOINT]
     score: Annotated[list[Annotated[float, msgspec.Meta(ge=0, le=1)]], _EACH_JOINT]
+    shirt: Colour | None = None
 
 
 class _Poses(msgspec.Struct):
@@ -55,6 +58,15 @@ class _Cameras(msgspec.Struct):
     stamps: _Stamps | None = None
 
 
+class _Preview(msgspec.Struct):
+    camera: Name
+    time: Seconds
+    size: tuple[Side, Side]
+    jpeg: Jpeg
+    points: Annotated[list[Annotated[list[_Row], _EACH_JOINT]], msgspec.Meta(max_length=MAX_PEOPLE)]
+    poses_time: Seconds | None = None
+
+
 class _Received(NamedTuple):
     size: tuple[int, int]
     matrix: np.ndarray
@@ -73,6 +85,10 @@ def to_map(message: Message) -> dict[str, Any]:
     if isinstance(message, Status):
         fields = msgspec.to_builtins(message, enc_hook=lambda scalar: scalar.item())
         return {"topic": "status", "version": VERSION, **fields}
+    if isinstance(message, Preview):
+        fields = {key: getattr(message, key) for key in _Preview.__struct_fields__}
+        points = message.points.astype(np.float64).round(SCORE_DECIMALS).tolist()
+        return {"topic": "previews", "version": VERSION, **fields, "points": points}
     instant = {
         "version": VERSION,
         "time": round(float(message.time), SECOND_DECIMALS),
@@ -98,7 +114,7 @@ def from_map(fields: object) -> Message | None:
     Raises ValueError or one of msgspec's errors where the map is not a valid message.
     """
     header = msgspec.convert(fields, _Header)
-    if header.topic not in TOPICS:
+    if header.topic not in TOPICS + ON_REQUEST:
         return None
     if header.version > VERSION:
         raise ValueError(f"version {header.version} needs a newer posecast")
@@ -106,6 +122,10 @@ def from_map(fields: object) -> Message | None:
         return _poses(msgspec.convert(fields, _Poses))
     if header.topic == "cameras":
         return _cameras(msgspec.convert(fields, _Cameras))
+    if header.topic == "previews":
+        seen = msgspec.convert(fields, _Preview)
+        points = np.array(seen.points, np.float32).reshape(-1, len(JOINTS), 3)
+        return Preview(seen.camera, seen.time, seen.size, seen.jpeg, points, seen.poses_time)
     status = msgspec.convert(fields, Status)
     if len(status.cameras) > MAX_CAMERAS:
         raise ValueError(f"{len(status.cameras)} cameras; the limit is {MAX_CAMERAS}")
@@ -131,14 +151,20 @@ def _people(poses: Poses) -> list[dict[str, Any]]:
     for person, joint in zip(people.tolist(), joints.tolist(), strict=True):
         xyz[person][joint] = None
     scores = poses.score.astype(np.float64, copy=False).round(SCORE_DECIMALS).tolist()
-    return [
+    listed = [
         {"id": identity, "xyz": points, "score": score}
         for identity, points, score in zip(poses.ids.tolist(), xyz, scores, strict=True)
     ]
+    if poses.shirts is not None:
+        for fields, shirt in zip(listed, poses.shirts.tolist(), strict=True):
+            if not math.isnan(shirt[0]):
+                fields["shirt"] = [*map(round, shirt)]
+    return listed
 
 
 def _poses(wire: _Poses) -> Poses:
     xyz = [[joint or _UNKNOWN for joint in person.xyz] for person in wire.people]
+    shirts = [person.shirt or _UNKNOWN for person in wire.people]
     return Poses(
         time=wire.time,
         epoch=wire.epoch,
@@ -149,4 +175,5 @@ def _poses(wire: _Poses) -> Poses:
         captured=wire.captured,
         waited=wire.waited,
         stamps=wire.stamps,
+        shirts=np.array(shirts, float) if any(p.shirt for p in wire.people) else None,
     )

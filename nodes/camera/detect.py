@@ -12,6 +12,7 @@ from nodes.camera.estimators import Settings
 from nodes.camera.finder import Finder
 from nodes.camera.leads import Leads
 from nodes.camera.search import Search
+from nodes.camera.shirts import Shirts
 from nodes.camera.track import SURE, SURE_OF_A_LEAD, Track
 from nodes.camera.yolox import Yolox
 from nodes.downloads import models
@@ -36,7 +37,7 @@ class Detector:
         self._estimator = settings.choice(threads).estimator()
         path = models(settings.model, settings.detector).finder
         self._finder = (Yolox if path.suffix.lower() == ".onnx" else Finder)(path, threads)
-        self._background = Background()
+        self._background, self._shirts = Background(), Shirts()
         self._scene: tuple[int, np.ndarray | None] = -1, None
         self._search, self._leads = Search((1, 1)), Leads()
         self._seen: list[Track] = []
@@ -60,9 +61,8 @@ class Detector:
         self._seen = [track for track in self._seen if not self._spectator(track)][:MAX_PEOPLE]
         points, second = _sent(self._points()), _sent(_stacked([t.runners_up for t in self._seen]))
         runners_up = second if second.any() else None
-        return Keypoints(
-            self.camera, frame.time, frame.size, points, None, runners_up, *self._scene
-        )
+        extras = runners_up, *self._scene, frame.stamp, self._shirts(frame, points)
+        return Keypoints(self.camera, frame.time, frame.size, points, None, *extras)
 
     def hint(self, boxes: np.ndarray) -> None:
         """Look in the next frame where people are expected: (people, 4), left, top, width, height.

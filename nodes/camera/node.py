@@ -10,16 +10,20 @@ from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nodes.camera.estimators import Settings
 from nodes.camera.journal import Journal
 from nodes.camera.pace import Pace
+from nodes.camera.previews import PREVIEW_EVERY, thumbnail
 from streamer.messages import Keypoints
 from streamer.sources import Source
 from streamer.uplink import FileUplink, LiveUplink
+
+if TYPE_CHECKING:
+    from nodes.camera.detect import Detector
 
 IDLE = 0.1  # seconds without a frame after which the node looks after its link
 READY_KEYPOINTS = 16  # frames that may queue where they need no detector, and leave in no time
@@ -55,8 +59,7 @@ def keypoints(job: CameraJob) -> Iterator[Keypoints]:
     """Every frame's keypoints: what `detect` writes, and what a run on files sends."""
     source = job.source
     if source.kind == "live":
-        detect = _Detecting(job)
-        return map(detect, _feed(source).frames(patient=False))
+        return map(_detector(job).push, _feed(source).frames(patient=False))
     return _resumed(job, _frames(source)) if source.has_pixels else _frames(source)
 
 
@@ -88,16 +91,10 @@ def _frames(source: Source) -> Iterator[Any]:
     return itertools.chain(list(itertools.islice(frames, 1)), frames)
 
 
-class _Detecting:
-    """Turns a frame into the keypoints that are sent."""
+def _detector(job: CameraJob) -> "Detector":
+    from nodes.camera.detect import Detector
 
-    def __init__(self, job: CameraJob) -> None:
-        from nodes.camera.detect import Detector
-
-        self.detector = Detector(job.source.name, job.settings, job.threads)
-
-    def __call__(self, frame: Any) -> Keypoints:
-        return replace(self.detector.push(frame), stamp=frame.stamp)
+    return Detector(job.source.name, job.settings, job.threads)
 
 
 def _resumed(job: CameraJob, frames: Iterator[Any]) -> Iterator[Keypoints]:
@@ -109,7 +106,7 @@ def _resumed(job: CameraJob, frames: Iterator[Any]) -> Iterator[Keypoints]:
     if done:
         log.warning("%s: taking %d frames from an earlier, unfinished run", job.source.name, done)
     run_up = min(done, RUN_UP)
-    rest = map(_Detecting(job), itertools.islice(frames, done - run_up, None))
+    rest = map(_detector(job).push, itertools.islice(frames, done - run_up, None))
     # The background's motion is measured afresh, which is what a new shot stands for.
     shifted = (replace(f, shot=f.shot + shot) for f in itertools.islice(rest, run_up, None))
     yield from journal.written(shifted, done)
@@ -121,24 +118,29 @@ def _run_live(job: CameraJob, link: LiveUplink) -> None:
     link.feed = feed is not None
     # A feed connects while the networks load. A file waits for the run's start.
     frames = _Newest(feed.frames(), 1) if feed else _frames(source)
-    detect = _Detecting(job) if source.has_pixels else None
+    detector = _detector(job) if source.has_pixels else None
     start = link.join()
     if not isinstance(frames, _Newest):
-        frames = _Newest(_played(frames, start), 1 if detect else READY_KEYPOINTS)
-    opened, pace, warm = None if feed else 0.0, Pace(), False
+        frames = _Newest(_played(frames, start), 1 if detector else READY_KEYPOINTS)
+    opened, pace, warm, shown = None if feed else 0.0, Pace(), False, 0.0
     while not frames.exhausted():
         if taken := frames.take(IDLE):
             number, frame, arrived = taken
             # With times from the run's start, feeds differ only by their delays, whenever opened.
             opened = arrived - start - frame.time if opened is None else opened
-            if detect:
+            found = frame
+            if detector:
                 if boxes := link.hints():
-                    detect.detector.hint(np.array(boxes))
-                frame = detect(frame)
+                    detector.hint(np.array(boxes))
+                found = detector.push(frame)
                 if warm:  # the first frame also loads and searches
-                    pace.note(number, frame)
+                    pace.note(number, found)
                 warm = True
-            link.send(number, replace(frame, time=opened + frame.time), arrived)
+            found = replace(found, time=opened + found.time)
+            link.send(number, found, arrived)
+            if link.watched and not 0 <= arrived - shown < PREVIEW_EVERY:
+                shown = arrived
+                link.show(found, thumbnail(frame) if detector else b"")
         link.trouble = feed.trouble if feed else ""
         link.keep_in_touch()
     link.end(frames.count)

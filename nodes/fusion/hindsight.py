@@ -7,6 +7,7 @@ import numpy as np
 
 from calibration.compiled import kernel
 from calibration.smoothing import smooth
+from nodes.fusion.shirts import last_shirts
 from nodes.fusion.sides import exchange_sides
 from nodes.fusion.track import TRACK
 from nodes.fusion.tracker import CONFIRMED, Tracker
@@ -44,11 +45,16 @@ class Hindsight:
         counts = np.array([len(part) // TRACK.itemsize for part in self._tracks], int)
         xyz, shown = _finished(tracks, times.repeat(counts))
         ids, xyz, score = tracks["id"][shown], xyz[shown], tracks["score"][shown]
+        worn = last_shirts(tracks)
+        worn = None if worn is None else worn[shown]
         starts = np.searchsorted(np.flatnonzero(shown), np.append(0, np.cumsum(counts)))
         keep, end = np.searchsorted(times, [until - MARGIN, until]).tolist()
         for n in range(self._released, end):
             rows = slice(starts[n], starts[n + 1])
-            yield replace(self._instants[n], ids=ids[rows], xyz=xyz[rows], score=score[rows])
+            own = None if worn is None else worn[rows]
+            yield replace(
+                self._instants[n], ids=ids[rows], xyz=xyz[rows], score=score[rows], shirts=own
+            )
         del self._instants[:keep], self._tracks[:keep]
         self._released = end - keep
 

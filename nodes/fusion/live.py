@@ -16,8 +16,9 @@ from nodes.fusion.body import Body, about_hips
 from nodes.fusion.calibrator import Calibrator
 from nodes.fusion.feed import stamps
 from nodes.fusion.given import Given
-from nodes.fusion.present import missed, published
+from nodes.fusion.present import missed, published, supported
 from nodes.fusion.probation import Probation
+from nodes.fusion.shirts import shirts
 from nodes.fusion.snapshot import from_snapshot, to_snapshot
 from nodes.fusion.timeline import Instant, Timeline
 from nodes.fusion.tracker import Tracker
@@ -93,6 +94,13 @@ class Fusion:
         if view is None or camera not in self._world.names:
             return np.zeros((0, len(JOINTS), 3), np.float32)
         return missed(self._world.tracker.tracks, self._world.names.index(camera), view)
+
+    def poses_time(self, camera: str, time: float) -> float | None:
+        """The `time` that poses have when a camera's clock shows `time`, if its clock is known."""
+        clock, stream = self._timeline.clocks.get(camera), self._timeline.streams.get(camera)
+        if clock is None or stream is None or stream.mark is None:
+            return None
+        return self._told(clock.shared(time + stream.mark.shift))
 
     def push(self, keypoints: Keypoints) -> list[Poses]:
         """Take one camera's next frame, and return the instants that are ready."""
@@ -195,7 +203,12 @@ class Fusion:
         return replace(self._poses(instant, self._world.tracker), cameras=self._mounts.cameras)
 
     def _poses(self, instant: Instant, tracker: Tracker) -> Poses:
+        rows = supported(tracker.tracks)
+        people, live = published(rows), (instant.captured, instant.waited)
+        header = self._told(instant.time), self._epoch
+        return Poses(*header, "world", *people, *live, None, stamps(instant.sights), shirts(rows))
+
+    def _told(self, shared: float) -> float:
+        """A shared time, counted from the first camera's first frame."""
         first, stream = next(iter(self._timeline.streams.items()))
-        time = self._timeline.clocks.get(first, Clock()).own(instant.time) - stream.first
-        people, live = published(tracker.tracks), (instant.captured, instant.waited)
-        return Poses(time, self._epoch, "world", *people, *live, stamps=stamps(instant.sights))
+        return self._timeline.clocks.get(first, Clock()).own(shared) - stream.first

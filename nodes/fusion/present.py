@@ -3,7 +3,6 @@
 import numpy as np
 
 from calibration.camera import Camera
-from calibration.compiled import kernel
 from nodes.fusion.tracker import CONFIRMED
 from streamer.skeleton import JOINTS
 
@@ -16,7 +15,7 @@ _JOINTS = len(JOINTS)
 def missed(tracks: np.ndarray, c: int, camera: Camera) -> np.ndarray:
     """Keypoints (people, joints, 3) of those who are placed, and in camera `c`'s picture unseen."""
     lost = tracks[(tracks["views"] >= 2) & ((tracks["shown"] >> np.uint64(c)) & np.uint64(1) == 0)]
-    _, xyz, score = published(lost)
+    _, xyz, score = published(supported(lost))
     if not len(xyz):
         return np.zeros((0, _JOINTS, 3), np.float32)
     xy = camera.project(np.nan_to_num(xyz))
@@ -27,22 +26,13 @@ def missed(tracks: np.ndarray, c: int, camera: Camera) -> np.ndarray:
     return points[inside.sum(1) > np.isfinite(xyz[..., 0]).sum(1) / 2].astype(np.float32)
 
 
-@kernel
-def _supported(track: np.void) -> bool:
-    return track["hits"] >= CONFIRMED and track["unplaced"] <= ALONE and track["hidden"] <= HIDDEN
+def supported(tracks: np.ndarray) -> np.ndarray:
+    """The tracks that the views bear out."""
+    recent = (tracks["unplaced"] <= ALONE) & (tracks["hidden"] <= HIDDEN)
+    return tracks[recent & (tracks["hits"] >= CONFIRMED)]
 
 
-@kernel
 def published(tracks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The ids, joints and scores of the people whom the views support."""
-    shown = [n for n in range(len(tracks)) if _supported(tracks[n])]
-    ids, score = np.empty(len(shown), np.int64), np.empty((len(shown), _JOINTS))
-    xyz = np.full((len(shown), _JOINTS, 3), np.nan)
-    for n, row in enumerate(shown):
-        track = tracks[row]
-        ids[n] = track["id"]
-        for j in range(_JOINTS):
-            score[n, j] = track["score"][j]
-            for k in range(3 * (track["unseen"][j] <= UNSEEN)):
-                xyz[n, j, k] = track["pose"][j, k]
-    return ids, xyz, score
+    """The tracks' ids, joints and scores."""
+    xyz = np.where(tracks["unseen"][..., None] <= UNSEEN, tracks["pose"][..., :3], np.nan)
+    return tracks["id"].copy(), xyz, tracks["score"].copy()

@@ -42,6 +42,8 @@ TRACK = np.dtype(
         ("votes", "f8", (2,)),  # now, for the sides of the arms and the legs as they are
         ("belief", "f8", (2,)),  # those votes, added up
         ("doubted", "i8", (2,)),  # instants since the belief last stood at its highest
+        ("shirt", "f8", (3,)),  # sRGB
+        ("glimpses", "f8"),  # of the shirt, so far
     ],
     align=True,
 )

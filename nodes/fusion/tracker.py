@@ -11,6 +11,7 @@ from calibration.compiled import kernel
 from calibration.footage import pair_up
 from calibration.grouping import SUPPORT, group
 from calibration.triangulation import FAR, misfit
+from nodes.fusion.shirts import dress
 from nodes.fusion.sides import continuing, exchange_sides
 from nodes.fusion.track import TRACK, TRUNK, born, correct, move_to, predict, reconsider
 from streamer.skeleton import JOINTS
@@ -43,6 +44,7 @@ class Sight(NamedTuple):
     runners_up: np.ndarray  # the same for joints' second places; may be empty
     camera: np.ndarray  # (detections,)
     centres: np.ndarray  # (cameras, 3)
+    shirts: np.ndarray | None = None  # (detections, 3) sRGB; zeros where unseen
 
 
 class Tracker:
@@ -65,8 +67,10 @@ class Tracker:
         Each camera's row of `tally` gains its people, their errors in radians, and its repairs.
         """
         dt, self._time = min(time - self._time, 2 * PATIENCE), time
-        rays, _, camera, centres = sight
-        self.members, self.states, owner, loose = _advance(self.tracks, dt, *sight, tally)
+        rays, _, camera, centres, shirts = sight
+        self.members, self.states, owner, loose = _advance(self.tracks, dt, *sight[:4], tally)
+        if shirts is not None:
+            dress(self.tracks, self.members, shirts)
         if between:
             between()
         if len(loose):

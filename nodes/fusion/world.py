@@ -7,6 +7,7 @@ import numpy as np
 
 from calibration.camera import Camera
 from calibration.steadying import Anchor, has_moved
+from nodes.fusion.shirts import stacked
 from nodes.fusion.steering import Steering
 from nodes.fusion.tracker import NO_RAYS, Sight, Tracker
 from streamer.messages import Keypoints
@@ -60,7 +61,9 @@ class World:
                     for _, camera, v in views
                 ]
             )
-        sight = Sight(rays, runners_up, owner, self._centres)
+        sight = Sight(
+            rays, runners_up, owner, self._centres, stacked([view for _, _, view in views])
+        )
         between = partial(steering.correct, self.tracker, sight) if steering else None
         self.tracker.step(time, sight, self._tally, between)
 
