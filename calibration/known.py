@@ -8,6 +8,7 @@ import numpy as np
 
 from calibration.anatomy import STATURE
 from calibration.camera import Camera, Similarity
+from calibration.ground_points import GroundPoint
 from calibration.reprojection import CENTRE, DRIFT, LENS, OFFSET, POSE, RADIAL, UNKNOWNS
 from calibration.rig import Clock, Rig
 
@@ -24,6 +25,7 @@ class Known:
     reach: float = 5.0  # seconds that it goes to either side
     height: float | None = None  # the people's mean stature, metres
     moving: Collection[str] = ()  # cameras whose footage was steadied, and so shows no true lens
+    ground: Sequence[GroundPoint] = ()
 
     @property
     def size(self) -> float | None:

@@ -13,6 +13,7 @@ from calibration.bundle import adjust, unstuck
 from calibration.camera import Similarity
 from calibration.footage import Footage
 from calibration.ground import level
+from calibration.ground_points import Misfit, to_ground
 from calibration.known import Known
 from calibration.placing import evenly, instants
 from calibration.reprojection import DRIFT, OFFSET, UNKNOWNS
@@ -62,7 +63,10 @@ class Solution:
 
     def levelling(self) -> Similarity:
         """The change to metres, z up and the ground at 0; none if given cameras set the frame."""
-        if self.known.cameras or not self.bodies:
+        if self.known.ground and not self.known.cameras:
+            with suppress(Misfit):
+                return to_ground(self.working.cameras, self.known.ground)
+        if self.known.cameras or self.known.ground or not self.bodies:
             return Similarity(1.0, np.eye(3), np.zeros(3))
         return level(self.bodies, self.rig.cameras[self.rig.names[0]], self.known.height)
 

@@ -95,9 +95,11 @@ def _with_camera(
     old, known = solution.rig.names, solution.known
     whole = solution.rig.with_camera(name, rig.cameras[name], rig.clocks[name])
     columns = [old.index(n) if n != name else -1 for n in whole.names]
+    given = {n: camera for n, camera in known.cameras.items() if n != name}
+    ground = [point.seen_at(name, None) for point in known.ground]
     return Solution(
         whole,
-        replace(known, cameras={n: camera for n, camera in known.cameras.items() if n != name}),
+        replace(known, cameras=given, ground=ground),
         solution.bodies.for_cameras(columns),
         solution.deviations[columns],
         {**solution.agreements, name: judge(rig, footage, name)},
@@ -194,19 +196,21 @@ def succeeded(
 def righting(solution: Solution, most: float = np.inf) -> Similarity:
     """The change towards the level, metric frame that moves nobody further than `most` metres.
 
-    Unlike `Solution.levelling` it keeps the origin and the heading where they are.
+    Unlike `Solution.levelling` it keeps the origin and the heading where they are, unless
+    ground points set them.
     """
     if not solution.bodies:
         return solution.levelling()
-    scale, rotation, shift = solution.levelling()
+    scale, rotation, shift = change = solution.levelling()
     places = np.nanmean(solution.bodies.xyz, 1)
     centre = places.mean(0)
     tilt = Rotation.align_vectors([[0, 0, 1]], [rotation[2]])[0].as_rotvec()
     lift = np.array([0, 0, scale * rotation[2] @ centre + shift[2] - centre[2]])
+    if solution.known.ground:
+        tilt, lift = Rotation.from_matrix(rotation).as_rotvec(), change(centre) - centre
     reach = np.linalg.norm(places - centre, axis=1).max() + 1
-    share = min(
-        1.0, most / (reach * (np.linalg.norm(tilt) + abs(scale - 1)) + abs(lift[2]) + 1e-12)
-    )
+    farthest = reach * (np.linalg.norm(tilt) + abs(scale - 1)) + np.linalg.norm(lift)
+    share = min(1.0, most / (farthest + 1e-12))
     scale, rotation = scale**share, Rotation.from_rotvec(share * tilt).as_matrix()
     return Similarity(scale, rotation, centre + share * lift - scale * rotation @ centre)
 

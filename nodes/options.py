@@ -1,6 +1,7 @@
 """A run's settings, from the command line and from launch files, checked in one place."""
 
 import difflib
+import math
 import os
 import re
 import tomllib
@@ -8,14 +9,15 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, get_args
 
 import msgspec
 
-from nodes.camera.estimators import ESTIMATORS, Settings
+from calibration.ground_points import GroundPoint, Misfit, check
+from nodes.camera.estimators import ESTIMATORS, Device, Settings
 from nodes.downloads import CATALOGUE
 from streamer.errors import PosecastError
-from streamer.limits import MAX_SECONDS, MAX_SIDE
+from streamer.limits import MAX_COORDINATE, MAX_SECONDS, MAX_SIDE, Name
 from streamer.sockets import endpoint, is_local
 from streamer.sources import Request
 from streamer.text import blaming, read_text
@@ -27,8 +29,20 @@ RANGES = {  # least, most and unit; wide, but they catch a height in centimetres
     "max_offset": (0, 600, "seconds"),
     "max_wait": (0, 10, "seconds"),
     "offset": (-MAX_SECONDS, MAX_SECONDS, "seconds"),
+    "start": (0, MAX_SECONDS, "seconds"),
+    "end": (0, MAX_SECONDS, "seconds"),
 }
+CHOICES = {"estimator": tuple(ESTIMATORS), "device": get_args(Device)}
+MOST_POINTS = 1000  # on the ground
 PATHS = {"calibration", "save_calibration", "save_keypoints", "report", "state", "keys"}
+
+_Coordinate = Annotated[float, msgspec.Meta(ge=-MAX_COORDINATE, le=MAX_COORDINATE)]
+
+
+class _GroundTable(msgspec.Struct):
+    name: Name
+    position: tuple[_Coordinate, _Coordinate]
+    pixels: dict[Name, tuple[_Coordinate, _Coordinate]]
 
 
 @dataclass(frozen=True)
@@ -55,7 +69,13 @@ class Options:
     model: str | None = None
     detector: str | None = None
     weights: str | None = None
+    device: str = "auto"
+    cluster: str | None = None
     realtime: bool = False
+    view: bool = False
+    start: float = 0.0
+    end: float = math.inf
+    ground: tuple[GroundPoint, ...] = ()
 
     def updated(self, values: Mapping[str, Any], folder: Path = Path()) -> "Options":
         """With `values` as the user wrote them, their paths taken from `folder`."""
@@ -64,8 +84,8 @@ class Options:
         return replace(self, **changes)
 
     def settings(self) -> Settings:
-        chosen = {key: getattr(self, key) for key in ("estimator", "model", "detector", "weights")}
-        return Settings(rerank=not self.no_rerank, **chosen)
+        keys = "estimator", "model", "detector", "weights", "device"
+        return Settings(rerank=not self.no_rerank, **{key: getattr(self, key) for key in keys})
 
     def completed(self, request: Request) -> Request:
         """The request with these options where it has none of its own."""
@@ -137,9 +157,15 @@ def _checked(key: str, value: object, folder: Path) -> Any:
         return endpoint(str(_typed(key, value, str | int)))
     if key == "metrics":
         return _metrics(endpoint(str(_typed(key, value, str | int))))
-    if key == "estimator":
-        return _estimator(_typed(key, value, str))
-    if key in ("realtime", "no_rerank"):
+    if key in CHOICES:
+        return _choice(key, _typed(key, value, str))
+    if key == "cluster":
+        return _typed(key, value, str).strip()
+    if key == "ground":
+        return _ground(value)
+    if key in ("start", "end"):
+        return _moment(key, value)
+    if key in ("realtime", "no_rerank", "view"):
         return _typed(key, value, bool)
     if key == "offset":
         return _offsets(value)
@@ -154,10 +180,34 @@ def _metrics(address: str) -> str:
     return address
 
 
-def _estimator(name: str) -> str:
-    if name.lower() not in ESTIMATORS:
-        raise PosecastError(f"estimator is {name[:40]!r}; expected {', '.join(ESTIMATORS)}")
+def _choice(key: str, name: str) -> str:
+    if name.lower() not in CHOICES[key]:
+        raise PosecastError(f"{key} is {name[:40]!r}; expected {', '.join(CHOICES[key])}")
     return name.lower()
+
+
+def _ground(value: object) -> tuple[GroundPoint, ...]:
+    """From [[ground]] tables, each with a `position`, its `pixels` by camera and maybe a `name`."""
+    tables = _typed("ground", value, Annotated[list[dict], msgspec.Meta(max_length=MOST_POINTS)])
+    points = []
+    for number, table in enumerate(tables, 1):
+        values = _known_keys(table, list(GroundPoint._fields), f" in ground point {number}")
+        given = _typed(f"ground point {number}", {"name": str(number)} | values, _GroundTable)
+        if len(given.pixels) < 2:
+            raise PosecastError(f"ground point {given.name} needs a pixel in two cameras or more")
+        points.append(GroundPoint(*msgspec.structs.astuple(given)))
+    try:
+        check(points)
+    except Misfit as error:
+        raise PosecastError(str(error)) from None
+    return tuple(points)
+
+
+def _moment(key: str, value: object) -> float:
+    """Seconds, or as a player shows them: 1:30, or 1:02:03.5."""
+    if clock := re.fullmatch(r"(?:(\d{1,5}):)?(\d{1,5}):(\d\d(?:\.\d+)?)", str(value).strip()):
+        value = 3600 * int(clock[1] or 0) + 60 * int(clock[2]) + float(clock[3])
+    return _number(key, value)
 
 
 def _typed(key: str, value: object, kind: Any) -> Any:

@@ -11,6 +11,7 @@ from calibration.known import Known
 from calibration.solution import Solution, Unsolved, solve
 from calibration.steadying import by_background
 from nodes.fusion.crowd import followed
+from nodes.fusion.pitch import on_pitch
 
 Clips = Mapping[str, Clip]
 
@@ -20,6 +21,11 @@ SOON = "it may be moving, which takes a few more seconds to tell"
 
 def calibrate(clips: Clips, known: Known, live: bool) -> Solution:
     """Solve a rig, or raise `Unsolved`. If `live`, more footage is on its way."""
+    solution = _calibrate(clips, replace(known, ground=()), live)
+    return on_pitch(solution, known.ground, clips) if known.ground else solution
+
+
+def _calibrate(clips: Clips, known: Known, live: bool) -> Solution:
     if live and max((np.ptp(clip.times) for clip in clips.values()), default=0.0) < BRIEFEST:
         return _at_a_glance(clips, known)
     try:

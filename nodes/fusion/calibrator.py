@@ -103,7 +103,8 @@ class Calibrator:
         self._cuts.note(now, clips)
         mend = self._mending.due(now) and self._cuts.over(now)
         self._mending.note(now, failed=len(solution.working.names) < len(solution.rig.names))
-        self._submit(_watch, clips, solution, mend, age < SETTLING and not solution.anchors)
+        creep = (age < SETTLING or bool(solution.known.ground)) and not solution.anchors
+        self._submit(_watch, clips, solution, mend, creep)
 
     def _submit(self, job: Callable[..., Outcome], *arguments: object) -> None:
         if self._executor:

@@ -142,6 +142,8 @@ class Fusion:
     def _resume(self, snapshot: Mapping[str, Any]) -> None:
         names = list(self._timeline.streams)
         solution, marks, self._epoch = from_snapshot(snapshot, self._given.known(""))
+        if not solution.anchors:  # it may have been saved with other ground points, or none
+            solution = solution.moved(solution.levelling())
         names = names or solution.rig.names
         if len(set(names) & set(solution.rig.names)) >= 2:
             self._timeline.resume(names, marks, solution.rig.names)
@@ -153,7 +155,7 @@ class Fusion:
     def _adopt(self) -> None:
         """Go on with the newest solution, or while there is none, with the expected clocks."""
         known, streams = self._known(), self._timeline.streams
-        if self._calibrator.solution is None:
+        if self._calibrator.solution is None and not known.ground:
             reading = next(known.readings({}))
             if rig := reading.rig(list(streams)):
                 self._calibrator.start(as_given(rig, reading), seasoned=False)
@@ -171,7 +173,8 @@ class Fusion:
         if fresh:
             self._world, self._mounts, self._aimed = World(), Mounts(), np.inf
             self._worlds, self._epoch = self._calibrator.worlds, self._epoch + 1
-        self._mounts.use(solution.rig.cameras, solution.left_out, solution.anchors, known.size)
+        size = solution.known.size
+        self._mounts.use(solution.rig.cameras, solution.left_out, solution.anchors, size)
         blind = {name: at.time for name, at in solution.anchors.items() if at.background is None}
         if fresh and blind:  # catch up with what such cameras did while they were being solved
             start = min(solution.rig.clocks[name].shared(time) for name, time in blind.items())
@@ -211,4 +214,5 @@ class Fusion:
     def _told(self, shared: float) -> float:
         """A shared time, counted from the first camera's first frame."""
         first, stream = next(iter(self._timeline.streams.items()))
-        return self._timeline.clocks.get(first, Clock()).own(shared) - stream.first
+        origin = stream.first if self._given.origin is None else self._given.origin
+        return self._timeline.clocks.get(first, Clock()).own(shared) - origin

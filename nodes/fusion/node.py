@@ -33,6 +33,8 @@ class FusionJob:
     live: bool | None = None  # if None, as the first camera says
     listen: str = ANY_PORT
     rough_offsets: Mapping[str, float] = field(default_factory=dict)
+    origin: float | None = None  # as in `Given`
+    viewer: str | None = None  # a private endpoint, which gets all that is published
     keyed: bool = False  # whether the cameras need `options.keys` too, as subscribers do
     again: bool = False  # it replaces a node of the same run
 
@@ -42,7 +44,7 @@ def run_fusion(job: FusionJob, listening: Callable[[str], object]) -> Outcome:
     with ExitStack() as stack:
         options, keys = job.options, job.options.keys if job.keyed else None
         inbox = stack.enter_context(closing(Inbox(job.listen, job.live, job.cameras, keys)))
-        outlet = Outlet(options, stack)
+        outlet = Outlet(replace(options, publish=options.publish or job.viewer), stack)
         if options.metrics:
             from nodes.metrics import Metrics
 
@@ -69,6 +71,8 @@ def _given(job: FusionJob) -> "Given":
         rough_offsets=job.rough_offsets,
         max_offset=options.max_offset,
         height=options.height,
+        ground=options.ground,
+        origin=job.origin,
     )
     return _for_cameras(given, job.cameras) if job.cameras else given
 
@@ -81,6 +85,12 @@ def _for_cameras(given: "Given", names: Sequence[str]) -> "Given":
         raise PosecastError(
             f"an offset is given for {strangers[0]}, but the cameras are {', '.join(names)}"
         )
+    for point in given.ground:
+        if strangers := [name for name in point.pixels if name not in names]:
+            raise PosecastError(
+                f"ground point {point.name} has a pixel in {strangers[0]}, "
+                f"but the cameras are {', '.join(names)}"
+            )
     matches = match_cameras(given.cameras, names) if given.cameras else {}
     if pairs := [f"{name} as {key}" for name, key in matches.items() if name != key]:
         log.warning("in the calibration, taking %s", ", ".join(pairs))

@@ -33,6 +33,7 @@ class Recorded:
 
     def __init__(self, views: Views, given: Given) -> None:
         self._views, self._known = views, given.known(next(iter(views)))
+        self._origin = given.origin
         self._counts = {name: report.Count() for name in views}
         self._world, self._mounts = World(), Mounts()
         self._walk: Walk | None = None
@@ -41,7 +42,8 @@ class Recorded:
             self._walk = Walk(views, first_solution(views, self._known))
         except Unsolved as failure:
             self._reasons = dict.fromkeys(views, STILLS) if self._pictures() else failure.args[0]
-            if self._known.cameras or not (in_pictures(self._pictures()) or self._shows_one_body()):
+            framed = self._known.cameras or self._known.ground
+            if framed or not (in_pictures(self._pictures()) or self._shows_one_body()):
                 raise PosecastError(report.unsolved(self._reasons)) from None
 
     @property
@@ -94,12 +96,12 @@ class Recorded:
         sources = {name: self._counted(name) for name in self._views}
         feeds, coming = {name: Feed() for name in sources}, list(reversed(eras))
         clocks = {name: Clock(self._known.offset(name)) for name in sources}
-        first, origin = self._known.first, None
+        first, origin = self._known.first, self._origin
         for frame in sources[first]:
             while coming and coming[-1].start <= clocks[first].shared(frame.time):
                 era = coming.pop()
                 clocks |= era.rig.clocks
-                self._mounts.use(era.rig.cameras, era.absent, era.anchors, self._known.size)
+                self._mounts.use(era.rig.cameras, era.absent, era.anchors, era.size)
             time = clocks[first].shared(frame.time)
             feeds[first].add(frame, frame.time)
             for name, feed in feeds.items():

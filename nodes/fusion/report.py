@@ -126,7 +126,9 @@ def _trust(solution: Solution) -> tuple[Literal["rough", "good", "given"], list[
     if not solution.timed:
         reasons.append("The people move too little to confirm the clocks.")
     good = len(reasons) == 3 and turn < FIRM_TURN and focal < FIRM_FOCAL
-    if not solution.known.cameras:
+    if solution.known.ground:
+        reasons.append("The ground points set the frame and the scale.")
+    elif not solution.known.cameras:
         stature = solution.known.height or STATURE
         reasons.append(f"The scale takes the people to be {stature:.2f} m tall on average.")
     return "good" if good else "rough", reasons

@@ -136,7 +136,7 @@ class Steering:
 
     def correct(self, tracker: Tracker, sight: Sight) -> None:
         """Correct the cameras by the people whom `tracker` has just fitted, and those by them."""
-        tracks, members, (rays, _, camera, centres) = tracker.tracks, tracker.members, sight
+        tracks, members, (rays, _, camera, centres, _) = tracker.tracks, tracker.members, sight
         xyz, misses, weights, lift = sightings(tracks, rays, members, tracker.states, centres)
         sizes = swelling(tracks) - POPULATION * np.log(self._size or 1.0)
         if self._size is None:

@@ -35,6 +35,7 @@ class Era:
     rig: Rig
     absent: set[str]  # cameras that do not agree with the others then
     anchors: Mapping[str, Anchor]  # of those that move
+    size: float | None  # as in `Known`
 
 
 class Reel:
@@ -147,7 +148,7 @@ class Walk:
                 if start < until:
                     rig = rig.with_camera(name, camera.moved(self._change), clock)
             absent = absences[max(time for time in absences if time <= start)]
-            eras.append(Era(start, rig, absent, self.solution.anchors))
+            eras.append(Era(start, rig, absent, self.solution.anchors, self.solution.known.size))
         return eras
 
     def _next(self, time: float) -> float:
