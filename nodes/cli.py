@@ -79,6 +79,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     demo = command("demo", "download four sample videos and run on them")
     _add_outputs(demo, "(default: posecast-demo.jsonl)")
     _add_realtime(demo)
+    _add_device(demo)
     text = "play a simulated football match with moving cameras instead"
     demo.add_argument("--match", action="store_true", help=text)
 
@@ -93,6 +94,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     _add_outputs(run)
     _add_knowledge(run)
     _add_reading(run)
+    _add_files(run)
     _add_realtime(run)
     _add_operating(run)
 
@@ -100,6 +102,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     detect.add_argument("source", metavar="SOURCE", help=SOURCE)
     detect.add_argument("--out", required=True, metavar="KEYPOINTS.jsonl", help="the file to write")
     _add_reading(detect)
+    _add_files(detect)
 
     camera = command("camera", "start one camera node, which sends keypoints to fusion")
     camera.add_argument("source", metavar="SOURCE", help=SOURCE)
@@ -144,7 +147,9 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
 
 def _add_outputs(parser: argparse.ArgumentParser, default: str = "") -> None:
     add = parser.add_argument_group("results").add_argument
-    add("--out", action="append", metavar="FILE.jsonl", help=f"record the skeletons {default}")
+    text = f"write the skeletons as .jsonl, .csv, .parquet, .trc, .c3d, .bvh or .glb {default}"
+    add("--out", action="append", metavar="FILE", help=text)
+    add("--view", action="store_true", default=None, help="show them in the browser")
     add("--publish", metavar="ENDPOINT", help=f"publish them at {ENDPOINT}")
     add("--save-calibration", metavar="FILE.toml", help="write the cameras as Anipose does")
     add("--save-keypoints", metavar="FOLDER", help="record each camera's 2D keypoints")
@@ -185,6 +190,19 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--weights", metavar="FILE.npz", help="your own, from `posecast train`")
     add("--model", metavar="NAME|PATH", help="another pose network; see `posecast models`")
     add("--detector", metavar="NAME|PATH", help="another network for finding people")
+    _add_device(parser)
+
+
+def _add_device(parser: argparse.ArgumentParser) -> None:
+    text = "where the pose network runs (auto: on a CUDA card if there is one)"
+    parser.add_argument("--device", metavar="auto|cpu|cuda", help=text)
+
+
+def _add_files(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("recorded files").add_argument
+    add("--start", metavar="TIME", help="begin here in the first source, as in 90 or 1:30")
+    add("--end", metavar="TIME", help="stop here")
+    add("--cluster", metavar="ADDRESS", help="find the 2D poses on this Dask scheduler's workers")
 
 
 def _add_realtime(parser: argparse.ArgumentParser) -> None:

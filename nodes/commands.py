@@ -1,9 +1,9 @@
 """What each command does. Heavy libraries are imported by the commands that need them."""
 
 import logging
-import os
+import shlex
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,15 +11,14 @@ from typing import Any
 
 from nodes import processes
 from nodes.board import Board, table
-from nodes.camera.node import CameraJob, keypoints, run_camera
+from nodes.camera.node import keypoints, run_camera
+from nodes.extras import Extras
 from nodes.fusion.node import FusionJob, run_fusion
-from nodes.launcher import launch
 from nodes.options import Options, read_launch
 from nodes.outlet import Outcome
 from nodes.outputs import Outputs
 from nodes.progress import progress
-from nodes.state import StateFile, default_path
-from nodes.summary import summary, why_no_skeletons, write_report
+from nodes.running import camera_job, fuse, input_files, run_sources, tell
 from streamer.client import subscribe_all
 from streamer.errors import PosecastError
 from streamer.keypoints import write_keypoints
@@ -27,7 +26,7 @@ from streamer.keys import make_keys
 from streamer.messages import Keypoints, Status
 from streamer.recording import to_line
 from streamer.sockets import endpoint as full_endpoint
-from streamer.sources import Request, Source, checked_name, resolve, unfold
+from streamer.sources import Request, checked_name
 from streamer.text import blaming
 from streamer.wire import to_map
 
@@ -43,8 +42,12 @@ def demo(match: bool = False, **values: Any) -> None:
 
     options = Options().updated({"out": DEMO_OUT} | values)
     videos = _simulated_match() if match else demo_videos()
-    _tell(MATCH_NOTE if match else DEMO_CREDIT)
-    _run([Request(str(path)) for path in videos], options, [])
+    tell(MATCH_NOTE if match else DEMO_CREDIT)
+    run_sources([Request(str(path)) for path in videos], options, [])
+    recording = next((str(path) for path in options.out if path.suffix.lower() == ".jsonl"), None)
+    if recording and not options.view:
+        look = shlex.join([sys.argv[0], "view", recording, str(videos[0].parent)])
+        tell(f"\nSee it in your browser:\n  {look}")
 
 
 def run(sources: list[str], **values: Any) -> None:
@@ -57,12 +60,12 @@ def run(sources: list[str], **values: Any) -> None:
         requests, options = read_launch(launch_files[0])
     else:
         requests, options = [Request.parse(text) for text in sources], Options()
-    _run(requests, options.updated(values), launch_files)
+    run_sources(requests, options.updated(values), launch_files)
 
 
 def detect(source: str, **values: Any) -> None:
     options = Options().updated(values)
-    job = _camera_job(Request.parse(source), options, processes.threads_each(1))
+    job = camera_job(Request.parse(source), options, processes.cores_each(1))
     frames = people = 0
 
     def counted(found: Iterable[Keypoints]) -> Iterator[Keypoints]:
@@ -72,7 +75,7 @@ def detect(source: str, **values: Any) -> None:
             bar.update()
             yield frame
 
-    with Outputs(_inputs([job.source], options)) as outputs:
+    with Outputs(input_files([job.source], options)) as outputs:
         draft = outputs.reserve(options.out[0], "keypoints")
         found = keypoints(job)
         ends_by_hand = [KeyboardInterrupt] if job.source.kind == "live" else []
@@ -83,12 +86,12 @@ def detect(source: str, **values: Any) -> None:
             raise PosecastError(f"no people were found in {job.source.name}")
         outputs.commit(keep_earlier=job.source.kind == "live")
     job.forget()
-    _tell(f"{frames} frames, {people / frames:.1f} people on average.\nWrote {options.out[0]}")
+    tell(f"{frames} frames, {people / frames:.1f} people on average.\nWrote {options.out[0]}")
 
 
 def camera(source: str, fusion: str, name: str | None = None, **values: Any) -> None:
     address, request = full_endpoint(fusion), Request.parse(source)
-    job = _camera_job(replace(request, name=name or request.name), Options().updated(values))
+    job = camera_job(replace(request, name=name or request.name), Options().updated(values))
     if job.source.kind == "live" and not (name or request.name):
         raise PosecastError("a stream or webcam has no name of its own; give one with --name")
     processes.narrate()
@@ -107,7 +110,8 @@ def fusion(listen: str, cameras: str = "", **values: Any) -> None:
     def start(job: FusionJob) -> Outcome:
         return run_fusion(job, lambda address: log.info("listening for cameras at %s", address))
 
-    _fuse(job, _inputs([], options), start, ends_by_hand=True)
+    with Extras(options, input_files([], options), live=True) as extras:
+        fuse(job, extras, start, ends_by_hand=True)
 
 
 def subscribe(endpoint: str, topic: str | None = None, keys: str | None = None) -> None:
@@ -139,122 +143,8 @@ def keys(folder: str, camera: Sequence[str] = (), subscriber: Sequence[str] = ()
     if not (camera or subscriber):
         camera, subscriber = ["camera"], ["subscriber"]
     made = make_keys(Path(folder).expanduser(), {"cameras": camera, "subscribers": subscriber})
-    _tell("Copy each folder to its own host, and name it there with --keys:")
+    tell("Copy each folder to its own host, and name it there with --keys:")
     print(*made, sep="\n")
-
-
-def _run(requests: list[Request], options: Options, launch_files: list[Path]) -> None:
-    requests = unfold(requests[0]) if len(requests) == 1 else requests
-    sources = resolve([options.completed(request) for request in requests])
-    if len(sources) < 2:
-        raise PosecastError(
-            "3D needs two or more views, and three are better, but there is only one source; "
-            "`posecast detect` finds its 2D keypoints"
-        )
-    names = tuple(source.name for source in sources)
-    has_feed = any(source.kind == "live" for source in sources)
-    live = options.realtime or has_feed
-    threads = processes.threads_each(sum(source.has_pixels for source in sources))
-    cameras = [CameraJob(source, live, options.settings(), threads) for source in sources]
-
-    def start(job: FusionJob) -> Outcome:
-        _check_pixels(sources, options)
-        rough = {} if live else _rough_offsets(sources)
-        return launch(replace(job, rough_offsets=rough), cameras)
-
-    inputs = _inputs(sources, options) + launch_files
-    _fuse(FusionJob(options, names, live), inputs, start, ends_by_hand=has_feed)
-    for job in cameras:
-        job.forget()
-
-
-def _fuse(
-    job: FusionJob, inputs: list[Path], start: Callable[[FusionJob], Outcome], ends_by_hand: bool
-) -> None:
-    """Reserve the outputs, run, and keep them if there were skeletons."""
-    with Outputs(inputs) as outputs:
-        drafts = _reserved(job.options, outputs)
-        outcome = _with_state(replace(job, options=drafts), job.options, start, ends_by_hand)
-        if not outcome.with_people:
-            raise PosecastError(why_no_skeletons(outcome))
-        if drafts.report:
-            write_report(drafts.report, outcome)
-        if not (outcome.status.ended or (outcome.live and ends_by_hand)):
-            _tell(summary(outcome))
-            raise KeyboardInterrupt  # files that were cut short replace no earlier result
-        outputs.commit(keep_earlier=outcome.unrepeatable or outcome.unrecorded > 0)
-    _tell(summary(outcome))
-    _tell_written(replace(job.options, save_keypoints=drafts.save_keypoints), outcome)
-    if outcome.unrecorded:
-        raise PosecastError(f"{outcome.recording_fault}; {outcome.unrecorded} lines are missing")
-
-
-def _with_state(
-    job: FusionJob, options: Options, start: Callable[[FusionJob], Outcome], lasting: bool
-) -> Outcome:
-    """Run with a state file. Unless `lasting` or the user's own, it serves this run alone."""
-    rig = options.calibration and options.calibration.resolve()
-    command = job.listen, job.cameras, options.publish, rig, options.height, options.offset
-    place = None if job.keyed else os.getcwd()  # `run` has no endpoint to be known by
-    path = options.state or default_path(*command, place, None if lasting else os.getpid())
-    StateFile(path).read()  # to refuse a file of another kind at once
-    results = *options.out, options.report, options.save_calibration
-    if any(path.resolve() == result.resolve() for result in results if result):
-        raise PosecastError(f"{path}: is named for two outputs")
-    ended = not lasting
-    try:
-        outcome = start(replace(job, options=replace(job.options, state=path)))
-        ended |= outcome.status.ended
-        return outcome
-    finally:
-        if ended and not options.state:
-            with suppress(OSError):
-                path.unlink()
-
-
-def _reserved(options: Options, outputs: Outputs) -> Options:
-    """The options with each output's draft in its place."""
-    rig, folder = options.save_calibration, options.save_keypoints
-    return replace(
-        options,
-        out=tuple(outputs.reserve(path, "poses") for path in options.out),
-        report=options.report and outputs.reserve(options.report, "report"),
-        save_calibration=rig and outputs.reserve(rig, "rig"),
-        save_keypoints=folder and outputs.reserve_folder(folder),
-    )
-
-
-def _tell_written(options: Options, outcome: Outcome) -> None:
-    rig = options.save_calibration if outcome.calibrated else None
-    paths = *options.out, rig, options.save_keypoints, options.report
-    written = [str(path) for path in paths if path]
-    if written or not options.publish:
-        _tell(f"Wrote {', '.join(written) or 'nothing: --out FILE.jsonl keeps the skeletons'}")
-    if options.save_calibration and not rig:
-        log.warning("%s is not written, since no camera was placed", options.save_calibration)
-
-
-def _camera_job(request: Request, options: Options, threads: int = 1) -> CameraJob:
-    (source,) = resolve([options.completed(request)])
-    _check_pixels([source], options)
-    return CameraJob(source, options.realtime, options.settings(), threads, options.keys)
-
-
-def _check_pixels(sources: Sequence[Source], options: Options) -> None:
-    """Open each video, and then fetch the networks once for all the nodes."""
-    if with_pixels := [source for source in sources if source.has_pixels]:
-        for source in with_pixels:
-            _check_feed(source) if source.kind == "live" else source.frame_count()
-        options.settings().files()
-
-
-def _check_feed(source: Source) -> None:
-    from streamer.feeds import check
-
-    try:
-        check(source.location)
-    except PosecastError as error:
-        raise PosecastError(f"camera {source.name}: {error}") from None
 
 
 def _simulated_match() -> list[Path]:
@@ -268,23 +158,3 @@ def _simulated_match() -> list[Path]:
             return videos
     with blaming(folder), progress("Drawing the match"):
         return render(folder)
-
-
-def _rough_offsets(sources: Sequence[Source]) -> dict[str, float]:
-    videos = {source.name: Path(source.location) for source in sources if source.kind == "video"}
-    if len(videos) < 2 or sources[0].kind != "video":
-        return {}
-    from nodes.alignment import rough_offsets
-
-    return rough_offsets(videos)
-
-
-def _inputs(sources: Sequence[Source], options: Options) -> list[Path]:
-    files = [Path(source.location) for source in sources if source.kind != "live"]
-    others = options.calibration, options.model, options.detector, options.weights
-    return files + [Path(path) for path in others if path]
-
-
-def _tell(text: str) -> None:
-    with suppress(BrokenPipeError):  # nobody reads it, which changes no result
-        print(text, file=sys.stderr)

@@ -17,7 +17,6 @@ THREAD_SETTINGS = (
     "NUMBA_NUM_THREADS",
     "OPENCV_FOR_THREADS_NUM",
 )
-MOST_THREADS = 4  # the 2D network is too small to keep more busy
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -45,10 +44,10 @@ def narrate() -> None:
         logging.getLogger(package).setLevel(logging.INFO)
 
 
-def threads_each(detectors: int) -> int:
-    """The threads that each of so many detectors may use."""
+def cores_each(detectors: int) -> int:
+    """The cores that each of so many camera nodes may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(MOST_THREADS, max(1, (cores or 1) // max(1, detectors)))
+    return max(1, (cores or 1) // max(1, detectors))
 
 
 class Stop:

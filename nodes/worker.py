@@ -1,4 +1,4 @@
-"""A process for work that must not hold up a live node."""
+"""Processes for work that must not hold up a node."""
 
 import multiprocessing
 import os
@@ -15,13 +15,14 @@ NICENESS = 5  # it gives way to the hot path, yet is not starved by it
 
 
 @contextmanager
-def background_worker(module: str, delay: float = 0.0) -> Iterator[Executor]:
-    """One low-priority process, which imports `module` after `delay` seconds and ends with ours."""
+def background_worker(module: str, delay: float = 0.0, count: int = 1) -> Iterator[Executor]:
+    """Low-priority processes, which import `module` after `delay` seconds and end with ours."""
     context = multiprocessing.get_context("spawn")
-    executor = ProcessPoolExecutor(1, context, initializer=_become_worker, initargs=(module, delay))
+    executor = ProcessPoolExecutor(count, context, _become_worker, (module, delay))
     try:
         with processes.spawning():
-            executor.submit(int)  # the pool starts its process for its first job
+            for _ in range(count):
+                executor.submit(int)  # the pool starts a process for each job that finds none idle
         yield executor
     finally:
         for child in multiprocessing.active_children():

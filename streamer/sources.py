@@ -1,12 +1,14 @@
 """From what the user typed to named sources of a known kind."""
 
+import math
 import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import dropwhile, takewhile
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -50,6 +52,8 @@ class Source:
     kind: Kind
     fps: float | None = None
     size: tuple[int, int] | None = None
+    start: float = -math.inf  # the part that is read, on its own clock
+    end: float = math.inf
 
     @property
     def has_pixels(self) -> bool:
@@ -58,20 +62,35 @@ class Source:
     def keypoints(self) -> Iterator[Keypoints]:
         """The frames of a source that has no pixels."""
         if self.kind == "keypoints":
-            return read_keypoints(self.location, self.name)
-        assert self.fps and self.size  # `_source` saw to it
-        return read_openpose(Path(self.location), self.name, self.fps, self.size)
+            frames = read_keypoints(self.location, self.name)
+        else:
+            assert self.fps and self.size  # `_source` saw to it
+            frames = read_openpose(Path(self.location), self.name, self.fps, self.size)
+        rest = dropwhile(lambda frame: frame.time < self.start, frames)
+        return takewhile(lambda frame: frame.time < self.end, rest)
+
+    def frames(self) -> Iterator[Any]:
+        """A file's `Frame`s, or its `Keypoints` if it has no pixels."""
+        if not self.has_pixels:
+            return self.keypoints()
+        from streamer import video  # only here: runs on keypoints need no decoder
+
+        return video.frames(self.location, self.fps, self.start, self.end)
 
     def frame_count(self) -> int | None:
+        """About how many frames it will give, where that is quickly told."""
+        if self.kind == "live" or not (self.has_pixels or math.isinf(self.end - self.start)):
+            return None
         if self.kind == "keypoints":
             return sum(1 for _ in read_lines(Path(self.location)))
         if self.kind == "openpose":
             return len(frame_files(Path(self.location)))
-        if self.kind == "live":
-            return None
-        from streamer import video  # only here: runs on keypoints need no decoder
+        from streamer import video
 
-        return video.frame_count(self.location)
+        count, seconds = video.frame_count(self.location), video.duration(self.location, self.fps)
+        if not (count and seconds):
+            return count
+        return round(count * max(min(self.end, seconds) - max(self.start, 0), 0) / seconds)
 
 
 def resolve(requests: Sequence[Request]) -> list[Source]:

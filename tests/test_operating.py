@@ -23,8 +23,6 @@ from test_link import frame, hello
 from test_publishing import STATUS, poses, until_heard
 
 from nodes.board import table
-from nodes.camera import node
-from nodes.camera.estimators import Settings
 from nodes.health import with_health
 from nodes.metrics import Metrics
 from nodes.onair import OnAir
@@ -37,7 +35,6 @@ from streamer.inbox import Arrival, Inbox, Peer
 from streamer.keypoints import read_keypoints
 from streamer.recording import Recorder, to_line
 from streamer.sockets import ANY_PORT, Publisher
-from streamer.sources import Source
 from streamer.uplink import LiveUplink
 from streamer.wire import from_map, to_map
 
@@ -110,36 +107,6 @@ def test_recorded_keypoints_stay_in_their_folder_and_in_order_through_a_restart(
     assert [kept.time for kept in read_keypoints(path, "cam")] == [0, 1, 2]
 
 
-def test_an_interrupted_file_resumes_without_repeating_its_work(monkeypatch):
-    worked = []
-    monkeypatch.setattr(node, "_frames", lambda _: iter(range(100)))
-    monkeypatch.setattr(node, "_Detecting", lambda _: lambda n: worked.append(n) or frame(n, n % 3))
-    monkeypatch.setattr(Settings, "files", lambda _: [])
-    Path("a.mp4").write_text("one take")
-    job = node.CameraJob(Source("cam", "a.mp4", "video"))
-
-    def work(job, count=None):
-        worked.clear()
-        with closing(node.keypoints(job)) as found:
-            return list(islice(found, count))
-
-    first, second = work(job, 60), work(job)
-    assert worked == list(range(60 - node.RUN_UP, 100))
-    assert [found.time for found in second] == list(range(100))
-    np.testing.assert_array_equal(first[59].points, second[59].points)
-    assert second[60].shot != second[59].shot
-    assert len(work(job)) == 100
-    assert len(worked) <= node.RUN_UP
-    work(replace(job, settings=Settings(rerank=False)), 1)
-    assert worked == [0]
-    job.forget()
-    work(job, 1)
-    assert worked == [0]
-    Path("a.mp4").write_text("another take")
-    work(job, 1)
-    assert worked == [0]
-
-
 def test_a_state_comes_back_and_no_other_file_is_taken_for_one():
     state = State(cameras=("a", "b"), epoch=3, calibration={"version": 1})
     with closing(StateFile(Path("new/state.json"))) as file:
@@ -167,6 +134,7 @@ def test_live_fusion_resumes_from_its_state_and_outlasts_its_own_faults(monkeypa
     class Fragile:
         cameras = frozenset()
         status, poll, flush = lambda _: STATUS, lambda *_: [], lambda _: []
+        poses_time = None
         hints = staticmethod(lambda _: np.zeros((0, 23, 3)))
 
         def __init__(self, *_, resume):

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 IDLE = 0.1  # seconds without a frame after which the node looks after its link
 READY_KEYPOINTS = 16  # frames that may queue where they need no detector, and leave in no time
-RUN_UP = 12  # frames that a resumed file repeats, for the detector to find its people again
+MOST_THREADS = 4  # the 2D network is too small to keep more busy
 OVERDUE = 0.2  # seconds: a file that joins a run under way passes over frames that are so late
 
 log = logging.getLogger(__name__)
@@ -38,16 +38,22 @@ class CameraJob:
     source: Source
     realtime: bool = False
     settings: Settings = field(default_factory=Settings)
-    threads: int = 1
+    cores: int = 1
     keys: Path | None = None
+    cluster: str | None = None  # a Dask scheduler, to take a file's stretches
 
     @property
     def live(self) -> bool:
         return self.realtime or self.source.kind == "live"
 
+    @property
+    def threads(self) -> int:
+        return min(self.cores, MOST_THREADS)
+
     def journal(self) -> Journal:
-        files = [Path(self.source.location), *self.settings.files()]
-        return Journal(files, (self.source.fps, self.settings))
+        source = self.source
+        files = [Path(source.location), *self.settings.files()]
+        return Journal(files, (source.fps, source.start, source.end, self.settings))
 
     def forget(self) -> None:
         """Call this once the file's keypoints have served."""
@@ -60,7 +66,7 @@ def keypoints(job: CameraJob) -> Iterator[Keypoints]:
     source = job.source
     if source.kind == "live":
         return map(_detector(job).push, _feed(source).frames(patient=False))
-    return _resumed(job, _frames(source)) if source.has_pixels else _frames(source)
+    return _resumed(job) if source.has_pixels else _frames(source)
 
 
 def run_camera(job: CameraJob, fusion: str) -> None:
@@ -82,12 +88,7 @@ def _feed(source: Source) -> Any:
 
 def _frames(source: Source) -> Iterator[Any]:
     """A file's frames, with the first one read, so that a bad file fails before anyone waits."""
-    if source.has_pixels:
-        from streamer import video
-
-        frames: Iterator[Any] = video.frames(source.location, source.fps)
-    else:
-        frames = source.keypoints()
+    frames = source.frames()
     return itertools.chain(list(itertools.islice(frames, 1)), frames)
 
 
@@ -97,19 +98,27 @@ def _detector(job: CameraJob) -> "Detector":
     return Detector(job.source.name, job.settings, job.threads)
 
 
-def _resumed(job: CameraJob, frames: Iterator[Any]) -> Iterator[Keypoints]:
+def _resumed(job: CameraJob) -> Iterator[Keypoints]:
     """What an interrupted run found in the file, and then the rest."""
-    journal, done, shot = job.journal(), 0, 0
-    for found in journal.read(job.source.name):
-        done, shot = done + 1, found.shot + 1
-        yield found
+    from nodes.camera import stretches
+
+    journal, done, last = job.journal(), 0, None
+    for last in journal.read(job.source.name):
+        done += 1
+        yield last
     if done:
         log.warning("%s: taking %d frames from an earlier, unfinished run", job.source.name, done)
-    run_up = min(done, RUN_UP)
-    rest = map(_detector(job).push, itertools.islice(frames, done - run_up, None))
-    # The background's motion is measured afresh, which is what a new shot stands for.
-    shifted = (replace(f, shot=f.shot + shot) for f in itertools.islice(rest, run_up, None))
-    yield from journal.written(shifted, done)
+    parts = stretches.plan(job.source, job.settings, last)
+    if job.cluster:
+        from nodes.camera.cluster import on_cluster
+
+        results = on_cluster(parts, job.cluster)
+    elif min(job.cores, len(parts)) > 1:
+        results = stretches.on_cores(parts, job.cores)
+    else:
+        results = (part.keypoints(job.threads) for part in parts)
+    with closing(results):
+        yield from journal.written(stretches.joined(results, last), done)
 
 
 def _run_live(job: CameraJob, link: LiveUplink) -> None:
