@@ -1,0 +1,1 @@
+"""Looking at skeletons: the viewer in the browser, and films."""
