@@ -165,7 +165,7 @@ def _sought(
 def _open(source: str) -> InputContainer:
     try:
         # Without the prefix, FFmpeg takes what stands before a colon for a protocol.
-        return av.open(f"file:{source}", metadata_errors="ignore")
+        return av.open(f"file:{source}")
     except (av.InvalidDataError, av.EOFError):
         raise _unreadable(source, "it is not a video, or it is damaged") from None
     except av.FFmpegError as error:
