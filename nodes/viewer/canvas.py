@@ -16,6 +16,8 @@ NEAREST = 0.1  # metres in front of a camera
 LONGEST_TEXT = 80  # characters
 ABOVE = (0.5, 1.0)  # the anchor of a label
 
+Tint = Sequence[float] | np.ndarray  # red, green and blue, to 255
+
 
 def projected(camera: Camera, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Pixels (..., 2), NaN for what the camera cannot see, and the pixels to a metre there."""
@@ -29,7 +31,7 @@ def projected(camera: Camera, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return pixels, np.where(seen, camera.focal / local[..., 2], np.nan)
 
 
-def lines(picture: np.ndarray, ends: np.ndarray, colour: Sequence[float], width: float) -> None:
+def lines(picture: np.ndarray, ends: np.ndarray, colour: Tint, width: float) -> None:
     """Draw the segments (..., 2, 2) whose ends are known."""
     ends = ends.reshape(-1, 2, 2)
     fixed = (ends[(np.abs(ends) < FAR).all((1, 2))] * 2**SHIFT).astype(np.int32)
@@ -38,7 +40,7 @@ def lines(picture: np.ndarray, ends: np.ndarray, colour: Sequence[float], width:
         cv2.polylines(picture, fixed, False, _plain(colour), thickness, cv2.LINE_AA, SHIFT)  # type: ignore[call-overload]
 
 
-def disc(picture: np.ndarray, centre: np.ndarray, colour: Sequence[float], across: float) -> None:
+def disc(picture: np.ndarray, centre: np.ndarray, colour: Tint, across: float) -> None:
     if (np.abs([*centre, across]) < FAR).all():
         x, y, radius = (int(value * 2**SHIFT) for value in (*centre, across / 2))
         cv2.circle(picture, (x, y), radius, _plain(colour), cv2.FILLED, cv2.LINE_AA, SHIFT)
@@ -48,7 +50,7 @@ def text(
     picture: np.ndarray,
     words: str,
     at: Sequence[float] | np.ndarray,
-    colour: Sequence[float],
+    colour: Tint,
     height: float,
     anchor: tuple[float, float] = (0, 0),
 ) -> None:
@@ -82,5 +84,5 @@ def _font(height: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(Path(get_data_path(), "fonts", "ttf", "DejaVuSans-Bold.ttf"), height)
 
 
-def _plain(colour: Sequence[float]) -> tuple[int, ...]:
+def _plain(colour: Tint) -> tuple[int, ...]:
     return tuple(map(int, colour))

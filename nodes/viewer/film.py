@@ -127,7 +127,7 @@ def write(
         codec.colorspace, codec.color_range, codec.thread_type = BT601, LIMITED, "FRAME"
         codec.color_primaries = codec.color_trc = BT709
         for picture in pictures:
-            planes = cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420)
+            planes = cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420).view(np.uint8)
             container.mux(stream.encode(av.VideoFrame.from_numpy_buffer(planes, "yuv420p")))
             tick()
         container.mux(stream.encode())
@@ -162,7 +162,7 @@ def _check_existing(target: Path, inputs: Iterable[Path]) -> None:
 
 def _is_film(path: Path) -> bool:
     try:
-        with av.open(f"file:{path}", metadata_errors="ignore") as container:
+        with av.open(f"file:{path}") as container:
             return container.metadata.get("comment") == SIGNATURE
-    except av.FFmpegError:
+    except (av.FFmpegError, UnicodeError):
         return False

@@ -58,16 +58,18 @@ class Footage:
         time = self._own_time(instant)
         if time is None:
             return View(self.name, self.size)
-        picture = self._frames and self._frames.nearest(time, NEAR)
-        points = self._points and self._points.nearest(picture[0] if picture else time, NEAR)
-        view = View(self.name, self.size, picture and picture[1], points and points[1])
-        if self._detect and view.frame:
-            return view._replace(points=self._detect(view.frame))
-        return view
+        frame = points = None
+        if self._frames and (picture := self._frames.nearest(time, NEAR)):
+            time, frame = picture
+            points = self._detect(frame) if self._detect else None
+        if self._points and (found := self._points.nearest(time, NEAR)):
+            points = found[1]
+        return View(self.name, self.size, frame, points)
 
     def close(self) -> None:
-        for cursor in filter(None, (self._frames, self._points)):
-            cursor.close()
+        for cursor in (self._frames, self._points):
+            if cursor:
+                cursor.close()
 
     def _own_time(self, instant: Instant) -> float | None:
         if self.clock:

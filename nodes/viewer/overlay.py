@@ -28,8 +28,8 @@ def overlaid(
     view: View, instant: Instant | None, size: tuple[int, int], follow: int | None = None
 ) -> np.ndarray:
     """An RGB picture of `size`, which has the view's shape."""
-    camera = instant and instant.cameras.get(view.name)
-    camera = camera and camera.resized(view.size)
+    placed = instant.cameras.get(view.name) if instant else None
+    camera = placed.resized(view.size) if placed else None
     subject = instant.centre_of(follow) if instant else None
     scale, corner = _window(view, size, camera, subject)
     picture = _shown(view, size, scale, corner)

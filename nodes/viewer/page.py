@@ -102,7 +102,7 @@ class Page:
                 thread.join()
 
     def _look(self, cameras_too: bool) -> None:
-        self._follow.value = NOBODY if cameras_too else EVERYONE
+        self._follow.value = NOBODY if cameras_too else EVERYONE  # type: ignore[misc]
         self._scene.look_at(cameras_too)
 
     def _add_feed(self, name: str, picture: np.ndarray, place: int) -> None:

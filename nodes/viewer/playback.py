@@ -66,7 +66,7 @@ class Playback:
             over = self._position >= reel.end
             self._position = reel.start if over else reel.past_gap(self._position + step)
         if wanted is not None or (self._playing and self._wanted is None):
-            self._slider.value = round(min(self._position, reel.end), 2)
+            self._slider.value = round(min(self._position, reel.end), 2)  # type: ignore[misc]
         self._instant = reel.at(self._position)
         self._show()
 

@@ -18,6 +18,7 @@ import websockets.asyncio.server
 from websockets.http11 import Request, Response
 
 from streamer.errors import PosecastError
+from streamer.sockets import LOOPBACK
 
 # Any port, so that an SSH tunnel works; no other name, which could be rebound to this machine.
 LOCAL = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
@@ -43,7 +44,7 @@ def serving(listener: socket.socket) -> Iterator[viser.ViserServer]:
 
     # viser has no setting for either the socket or the requests, and prints a banner regardless.
     with patch.object(websockets.asyncio.server, "serve", serve), _quietly():
-        server = _Unshared(*listener.getsockname(), verbose=False)
+        server = _Unshared(LOOPBACK, listener.getsockname()[1], verbose=False)
     try:
         if not guarded:
             raise PosecastError(f"viser {viser.__version__} cannot be kept to its own page")
