@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import math
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -31,14 +30,14 @@ def add_commands(commands: Any) -> None:
     add("recording", type=_path, metavar="RECORDING.jsonl", help="from `--out`")
     add("--publish", required=True, metavar="ENDPOINT", help=ENDPOINT)
     add("--speed", type=float, metavar="FACTOR", help="2 is twice as fast (1)")
-    add("--start", type=float, metavar="SECONDS", help="the recording's time to begin at")
+    add("--start", metavar="TIME", help="the recording's time to begin at, as in 90 or 1:30")
     add("--loop", action="store_true", help="begin again at the end, until Ctrl-C")
     add("--wait", action="store_true", help="begin only once somebody has subscribed")
     add("--keys", type=_path, metavar="FOLDER", help="fusion's, from `posecast keys`")
 
     add = command("osc", "pass what is published on as Open Sound Control").add_argument
     add("endpoint", metavar="ENDPOINT", help=f"where a run or a replay publishes: {ENDPOINT}")
-    add("--to", metavar="[HOST:]PORT", help="where the OSC receiver listens (127.0.0.1:9000)")
+    add("--to", required=True, metavar="[HOST:]PORT", help="where the OSC receiver listens")
     add("--only", choices=["joints", "bones"], help="positions, or rotations (default: both)")
     add("--keys", type=_path, metavar="FOLDER", help=KEYS)
 
@@ -61,7 +60,7 @@ def replay(
     recording: Path,
     publish: str,
     speed: float = 1.0,
-    start: float = -math.inf,
+    start: str | None = None,
     loop: bool = False,
     wait: bool = False,
     keys: Path | None = None,
@@ -72,13 +71,12 @@ def replay(
 
     if not SLOWEST <= speed <= FASTEST:
         raise PosecastError(f"--speed is {speed:g}; expected {SLOWEST:g} to {FASTEST:g}")
-    if math.isnan(start):
-        raise PosecastError("--start is nan; expected seconds")
+    options = Options(keys=keys).updated({"publish": publish, "start": start or 0})
     processes.narrate()
-    play(recording, Options(publish=publish, keys=keys), speed, start, loop, wait)
+    play(recording, options, speed, loop, wait)
 
 
-def osc(endpoint: str, to: str = "9000", only: str | None = None, keys: Path | None = None) -> None:
+def osc(endpoint: str, to: str, only: str | None = None, keys: Path | None = None) -> None:
     from streamer.osc import bridge
 
     processes.narrate()

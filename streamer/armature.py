@@ -128,7 +128,7 @@ def positions(posture: Posture, lengths: np.ndarray) -> np.ndarray:
     for bone, parent in enumerate(PARENTS[1:], 1):
         origins.append(origins[parent] + rotated(turns[parent], offsets[bone]))
         turns.append(product(turns[parent], local[bone]))
-    return np.moveaxis(origins, (0, 1), (-2, -1))
+    return np.moveaxis(np.array(origins), (0, 1), (-2, -1))
 
 
 class _Figure:

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgpack
 import zmq
 
-from streamer.messages import Cameras, Poses, Status
+from streamer.messages import Avatars, Cameras, Poses, Status
 from streamer.sockets import REDIAL, Socket, close_socket, open_socket, waiting
 from streamer.text import PARSE_ERRORS
 from streamer.wire import ON_REQUEST, Message, from_map
@@ -33,6 +33,14 @@ def subscribe(
     """
     messages = subscribe_all(endpoint, timeout, keys)
     return (message for message in messages if isinstance(message, Poses))
+
+
+def subscribe_avatars(
+    endpoint: str, timeout: float | None = None, keys: Path | str | None = None
+) -> Iterator[Avatars]:
+    """As `subscribe`, with everyone as a root position and joint rotations."""
+    messages = subscribe_all(endpoint, timeout, keys, ["avatars"])
+    return (message for message in messages if isinstance(message, Avatars))
 
 
 def subscribe_all(
@@ -74,9 +82,9 @@ def _cleared(socket: Socket, pending: deque[Message]) -> deque[Message]:
     """Empty the queues, and keep only the last that was said of the rig."""
     newest = {type(message): message for message in pending}
     while arrived := waiting(socket, SETTLE, READ_AHEAD):
-        others = (frames for frames in arrived if frames[0] != b"poses")
+        others = (frames for frames in arrived if frames[0] in (b"cameras", b"status"))
         newest |= {type(message): message for message in filter(None, map(_decode, others))}
-        if len(arrived) == 1:  # as they are published
+        if sum(frames[0] != b"avatars" for frames in arrived) <= 1:  # as they are published
             break
     return deque(newest[kind] for kind in (Cameras, Status) if kind in newest)
 
@@ -90,7 +98,7 @@ def _decode(frames: list[bytes]) -> Message | None:
 
 
 def _stale(message: Message, later: deque[Message]) -> bool:
-    if not isinstance(message, Poses) or message.captured is None:
+    if not isinstance(message, Poses | Avatars) or message.captured is None:
         return False
     newest = next((other for other in reversed(later) if isinstance(other, Poses)), message)
     return (newest.captured or 0) - message.captured > STALE

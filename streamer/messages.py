@@ -81,6 +81,20 @@ class Poses:
 
 
 @dataclass(frozen=True, slots=True)
+class Avatars:
+    """The people of a `Poses` on the skeleton of `streamer.armature`: metres, with y up."""
+
+    time: float
+    epoch: int
+    frame: Literal["world", "body"]
+    ids: np.ndarray  # (people,) int
+    root: np.ndarray  # (people, 3): where the hips are
+    rotations: np.ndarray  # (people, bones, 4): x, y, z, w, each relative to its parent
+    lengths: np.ndarray  # (people, bones): from each bone's parent to it
+    captured: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Cameras:
     """Where the cameras are at one instant, in the world frame of the poses."""
 

@@ -9,7 +9,7 @@ import msgspec
 from streamer.errors import PosecastError
 from streamer.limits import MAX_BYTES
 from streamer.text import PARSE_ERRORS, blaming, read_lines
-from streamer.wire import TOPICS, Message, from_map
+from streamer.wire import TOPICS, Message, from_json
 
 
 def to_line(fields: Mapping[str, Any]) -> bytes:
@@ -60,7 +60,7 @@ def read_recording(path: Path | str) -> Iterator[Message]:
     """The messages of a recording, up to its last whole line."""
     for number, line in read_lines(Path(path)):
         try:
-            message = from_map(msgspec.json.decode(line))
+            message = from_json(line)
         except PARSE_ERRORS as error:
             cut_short = not line.endswith("\n") and not isinstance(error, msgspec.ValidationError)
             if cut_short and number > 1:
