@@ -80,7 +80,7 @@ class Figures:
     @cached_property
     def tags(self) -> np.ndarray:
         """Where each one's id goes: (people, 3), above the highest point."""
-        top = np.fmax.reduce(self.points[..., 2], axis=1) + HEAD
+        top = np.fmax.reduce(self.points[..., 2], axis=1) + HEAD / 2
         return np.column_stack([self.centres[:, :2], top])
 
     @cached_property

@@ -17,9 +17,10 @@ from streamer.messages import Status
 
 SCENE_RATE, FEED_RATE = 30, 15  # the most pictures a second
 FEED_BOX = (640, 640)  # pixels: sharp on a dense screen, and when enlarged
-PANEL_WIDTH = 360
+PANEL_WIDTH, NARROWEST = 360, 200  # CSS pixels
+FEEDS_HEIGHT = 640  # CSS pixels for all the feeds, so that a laptop shows them without scrolling
 GROUPS = EVERYONE, NOBODY = "everyone", "nobody"
-LEGEND = "In colour, the 3D skeletons. In white, this camera's own 2D poses."
+LEGEND = "3D in colour, 2D in white."
 
 
 class Page:
@@ -33,13 +34,14 @@ class Page:
         self._headline = gui.add_html("")
         self.controls = gui.add_folder(None)
         with gui.add_folder(None):
-            self._follow = gui.add_dropdown("Follow", GROUPS)
+            self._follow = gui.add_dropdown("Follow", GROUPS, hint="Or click on a person.")
             look = gui.add_button_group("Look at", ["People", "Cameras"])
         look.on_click(lambda _: self._look(look.value == "Cameras"))
+        server.scene.on_click()(self._pick)
         with gui.add_folder("Health"):
             self._health = gui.add_html("")
         self._feeds: dict[str, viser.GuiImageHandle] = {}
-        self._tab: viser.GuiTabHandle | None = None
+        self._panel: viser.PanelHandle | None = None
         self._shown: tuple[Instant | None, str] = None, EVERYONE
 
     @property
@@ -105,16 +107,21 @@ class Page:
         self._follow.value = NOBODY if cameras_too else EVERYONE  # type: ignore[misc]
         self._scene.look_at(cameras_too)
 
+    def _pick(self, click: viser.SceneClickEvent) -> None:
+        if (whom := str(self._scene.person_at(click))) in self._follow.options:
+            self._follow.value = whom  # type: ignore[misc]
+
     def _add_feed(self, name: str, picture: np.ndarray, place: int) -> None:
         gui = self.server.gui
-        if self._tab is None:
-            panel = gui.add_panel()
-            self._tab = panel.add_tab("Feeds")
-            panel.dock_left()
-            panel.set_width(round(PANEL_WIDTH * min(1, 1.1 * picture.shape[1] / len(picture))))
+        if self._panel is None:
+            self._panel = gui.add_panel()
+            self._tab = self._panel.add_tab("Feeds")
+            self._panel.dock_left()
             with self._tab:
                 gui.add_html(block(sentence(LEGEND)), order=-1)
         with self._tab:
             self._feeds[name] = gui.add_image(
                 picture, label=name, format="jpeg", jpeg_quality=85, order=place
             )
+        tall = sum(feed.image.shape[0] / feed.image.shape[1] for feed in self._feeds.values())
+        self._panel.set_width(round(min(max(FEEDS_HEIGHT / tall, NARROWEST), PANEL_WIDTH)))

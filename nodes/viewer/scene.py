@@ -1,5 +1,6 @@
 """The 3D scene in the browser."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
@@ -10,12 +11,15 @@ from nodes.viewer.figures import BONES, GRID, HEAD, LENS, LIMB, SKULL
 from nodes.viewer.framing import Viewpoint
 from nodes.viewer.instant import Instant
 
-GROUND = 400.0  # metres across
+GROUND = 1000.0  # metres across
+LIT = 1.6  # the radius at which the ground has faded, as a share of the viewing distance
 ASPECT = 0.9  # of the window's middle, between the panels
-GAMMA = 2.2
+GAMMA, EXPOSURE = 2.2, 0.7  # viser takes colours for linear light, and pales the brightest
+AIMED = 0.03  # radians that a click may miss a small figure by
 FAR = 2000.0  # metres that the browser draws
 SLACK = 0.06  # how far a group may stray from the middle, as a share of the viewing distance
 ZOOMS = 0.5, 1.2  # the view is kept while the distance that fits the group is within these shares
+_BALL = np.array([(0, 0, 0), (0, 0, 0.01)])
 _NO_LINES = np.zeros((0, 2, 3), np.float32)
 
 
@@ -30,7 +34,7 @@ class Scene:
         server.initial_camera.fov, server.initial_camera.far = framing.FIELD, FAR
         # To follow a player the world moves under the browser's camera, which stays the user's.
         self._world = scene.add_frame("/world", show_axes=False)
-        scene.add_grid(
+        self._ground = scene.add_grid(
             "/world/ground",
             GROUND,
             GROUND,
@@ -39,22 +43,14 @@ class Scene:
             section_size=5,
             section_color=GRID,
             shadow_opacity=0,
-            fade_distance=GROUND / 2,
+            fade_from="origin",
         )
         self._limbs = self._lines("limbs", LIMB, "world")
         self._thin = self._lines("thin", 1.5, "screen")  # so that nothing vanishes with distance
-        self._heads = scene.add_point_cloud(
-            "/world/heads",
-            _NO_LINES[:, 0],
-            figures.INK,
-            point_size=HEAD,
-            point_shape="circle",
-            precision="float32",
-        )
+        self._heads = self._lines("heads", HEAD, "world")  # so short that their round ends meet
         self._labels: list[viser.LabelHandle] = []
-        self._viewpoint: Viewpoint
         self._instant: Instant | None = None
-        self._framed: tuple[object, int | None] | None = None  # the world and person looked at
+        self._framed: tuple[object, int | None] = None, None  # the world and person looked at
         self._subject = np.zeros(3)
         self._look(framing.showing(np.array([(-3, -3, 0), (3, 3, 0)]), 1.0, ASPECT))
         server.on_client_connect(self._welcome)
@@ -64,22 +60,21 @@ class Scene:
         if len(people.ids):
             self._subject = people.centres.mean(0)
         limbs = people.points[:, BONES], people.bone_colours
-        lenses = instant.cameras.values()
         _set(self._limbs, limbs)
-        _set(
-            self._thin,
-            limbs,
-            (people.rings, people.ring_colours[:, None]),
-            (np.array([figures.frustum(lens, self._subject) for lens in lenses]), LENS),
-            (np.array([figures.sight_line(lens, self._subject) for lens in lenses]), GRID),
-        )
-        known = np.isfinite(people.points[:, SKULL]).all(1)
-        self._heads.points = people.points[known, SKULL]
-        self._heads.colors = people.colours[known]
-        names = [
-            (name, np.add(lens.centre, (0, 0, HEAD))) for name, lens in instant.cameras.items()
-        ]
+        _set(self._heads, (people.points[:, [SKULL]] + _BALL, people.colours))
+        rings = people.rings, people.ring_colours[:, None]
+        _set(self._thin, limbs, rings, *self._lenses(instant))
+        names = [(name, np.add(c.centre, (0, 0, HEAD))) for name, c in instant.cameras.items()]
         self._label([*names, *zip(map(str, people.ids), people.tags, strict=True)])
+
+    def person_at(self, click: viser.SceneClickEvent) -> int | None:
+        if self._instant is None:
+            return None
+        people = self._instant.figures
+        seen = people.points + self._world.position - click.ray_origin
+        missed = np.linalg.norm(np.cross(seen, click.ray_direction), axis=-1) - HEAD
+        angles = np.fmin.reduce(missed / np.linalg.norm(seen, axis=-1), axis=1)
+        return int(people.ids[angles.argmin()]) if (angles < AIMED).any() else None
 
     def look_at(self, cameras_too: bool) -> None:
         """Bring the people into view, in every browser."""
@@ -97,15 +92,20 @@ class Scene:
                 self._look(framing.following(centre, framing.bearing(instant)))
             self._framed = world, person
         elif len(instant.figures.ids):
-            if (
-                not self._framed
-                or world != self._framed[0]
-                or (everyone and self._framed[1] is not None)
-            ):
+            framed, whom = self._framed
+            if world != framed or (everyone and whom is not None):
                 self._framed = world, None
                 self.look_at(cameras_too=False)
             elif everyone:
                 self._keep_up(instant.figures.points)
+
+    def _lenses(self, instant: Instant) -> Iterator[tuple[np.ndarray, figures.Colour]]:
+        """Each camera, and where those that move are aiming."""
+        told = instant.status.cameras if instant.status else {}
+        for name, lens in instant.cameras.items():
+            yield figures.frustum(lens, self._subject), LENS
+            if name in told and told[name].moving:
+                yield figures.sight_line(lens, self._subject), GRID
 
     def _keep_up(self, points: np.ndarray) -> None:
         """Hold still while the people stay well in view, and else move as little as will do."""
@@ -116,13 +116,16 @@ class Scene:
             self._world.position = self._world.position - astray * excess / np.linalg.norm(astray)
         if not ZOOMS[0] < aim.distance / now.distance < ZOOMS[1]:
             self._viewpoint = now._replace(distance=aim.distance)
+            self._ground.fade_distance = LIT * aim.distance
             for browser in self._server.get_clients().values():
                 back = browser.camera.position - browser.camera.look_at
                 browser.camera.position = now.target + back * aim.distance / np.linalg.norm(back)
                 browser.camera.look_at = now.target
 
     def _look(self, viewpoint: Viewpoint) -> None:
-        self._viewpoint = viewpoint._replace(target=viewpoint.target + self._world.position)
+        self._world.position = -viewpoint.target * (1, 1, 0)
+        self._viewpoint = viewpoint._replace(target=viewpoint.target * (0, 0, 1))
+        self._ground.fade_distance = LIT * viewpoint.distance
         self._place(self._server.initial_camera)
         for browser in self._server.get_clients().values():
             self._place(browser.camera)
@@ -148,7 +151,8 @@ class Scene:
     def _label(self, labels: list[tuple[str, np.ndarray]]) -> None:
         for number in range(len(self._labels), len(labels)):
             name = f"/world/labels/{number}"
-            self._labels.append(self._server.scene.add_label(name, "", anchor="bottom-center"))
+            add = self._server.scene.add_label
+            self._labels.append(add(name, "", font_screen_scale=0.85, anchor="bottom-center"))
         for handle, (text, position) in zip(self._labels, labels, strict=False):
             handle.text, handle.position = text, position
         for number, handle in enumerate(self._labels):
@@ -164,5 +168,5 @@ def _set(
     tints = [np.broadcast_to(np.expand_dims(tint, -2), part.shape) for part, tint in parts]
     colours = np.concatenate([_NO_LINES, *(tint.reshape(-1, 2, 3) for tint in tints)])
     known = np.isfinite(ends).all((1, 2))
-    linear = 255 * (colours[known] / 255) ** GAMMA  # viser takes these for linear light
+    linear = 255 * EXPOSURE * (colours[known] / 255) ** GAMMA
     handle.points, handle.colors = ends[known], linear.round().astype(np.uint8)
