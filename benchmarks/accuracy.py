@@ -32,7 +32,7 @@ def cut(source: Path, target: Path) -> Path:
     with av.open(source) as old, av.open(target, "w") as new:
         video = old.streams.video[0]
         stream = new.add_stream("libx264", video.average_rate, {"crf": "14", "preset": "veryfast"})
-        stream.width, stream.height = video.width, video.height
+        stream.cctx.width, stream.cctx.height = video.cctx.width, video.cctx.height
         for n, frame in enumerate(f for f in old.decode(video) if f.time >= LATE):
             frame.pts, frame.time_base = n, 1 / video.average_rate
             new.mux(stream.encode(frame))

@@ -1,16 +1,18 @@
 """Rough offsets between files that were started far apart, from their sound or their timecode."""
 
 import itertools
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
 import av
+import av.filter
 import numpy as np
+import scipy
 from av.container import InputContainer
-from scipy import fft, ndimage
+
+from streamer.stamps import frame_number, tagged
 
 SAMPLE_RATE, HOP = 8000, 80  # loudness is measured every 10 ms
 STEP = HOP / SAMPLE_RATE
@@ -26,7 +28,6 @@ LEAD = 1.5  # times the next best shift: a beat or a loop fits at many
 # A match must not rest on one or two bangs, since any two bangs match.
 MOMENT, SPARED_MOMENTS, STANDS_OUT_WITHOUT = round(0.5 / STEP), 2, 5.0
 
-TIMECODE = re.compile(r"([0-9]{2}):([0-9]{2}):([0-9]{2})([:;.])([0-9]{2,3})")
 DAY = 86400.0
 
 
@@ -61,12 +62,12 @@ def rough_offsets(paths: Mapping[str, Path]) -> dict[str, float]:
 def _read(path: Path) -> Clip:
     """A file that is no video says nothing. Reporting it is for whoever reads its frames."""
     try:
-        with av.open(f"file:{path}", metadata_errors="ignore") as container:
+        with av.open(f"file:{path}") as container:
             video = container.streams.video[0]
             first_frame = float((video.start_time or 0) * (video.time_base or 0))
             duration = (container.duration or 0) / av.time_base
             onsets, start = _listen(container)
-            return Clip(onsets, start - first_frame, _timecode(container), duration)
+            return Clip(onsets, start - first_frame, _timecode(video), duration)
     except (av.FFmpegError, IndexError):
         return Clip(np.empty((0, len(BANDS) - 1)))
 
@@ -86,14 +87,14 @@ def _listen(container: InputContainer) -> tuple[np.ndarray, float]:
         rest = samples[-len(WINDOW) :]
     # Changes only, and evened out, so that gain, distance and microphones don't matter.
     rises = np.diff(np.nan_to_num(np.vstack(levels)), axis=0).clip(0)
-    rises -= ndimage.uniform_filter1d(rises, PEAK_WIDTH, axis=0)
+    rises -= scipy.ndimage.uniform_filter1d(rises, PEAK_WIDTH, axis=0)
     rises[:PEAK_WIDTH] = rises[-PEAK_WIDTH:] = 0  # every recording starts with a jump
     return rises / np.sqrt((rises**2).sum(0) / max(len(rises), 1) + 1e-6), first.time or 0.0
 
 
 def _sound(container: InputContainer) -> Iterator[av.AudioFrame]:
     """Mono sound in blocks of a second, with silence where the track has gaps."""
-    if not container.streams.audio or container.streams.audio[0].codec_context is None:
+    if not container.streams.audio or container.streams.audio[0].cctx is None:
         return
     stream = container.streams.audio[0]
     graph = av.filter.Graph()
@@ -122,6 +123,7 @@ def _by_sound(a: Clip, b: Clip) -> float | None:
     usable = overlaps * STEP >= SHORTEST_OVERLAP
     if not usable.any():
         return None
+    fft = scipy.fft
     size = fft.next_fast_len(len(shifts), real=True)
     bands = zip(a.onsets.T, b.onsets.T, strict=True)
     spectrum = sum(fft.rfft(x, size) * fft.rfft(y, size).conj() for x, y in bands)
@@ -145,21 +147,12 @@ def _fit_without_best_moments(a: np.ndarray, b: np.ndarray, shift: int) -> float
     return float(agreement.sum() / np.sqrt(len(agreement)))
 
 
-def _timecode(container: InputContainer) -> float | None:
-    tags = [container.metadata, *(stream.metadata for stream in container.streams)]
-    codes = [text for tag in tags for key, text in tag.items() if key.lower() == "timecode"]
-    match = TIMECODE.fullmatch(codes[0]) if codes else None
-    rate = container.streams.video[0].guessed_rate
-    if not match or not rate:
+def _timecode(video: av.VideoStream) -> float | None:
+    text, rate = tagged(video), float(video.guessed_rate or 0)
+    if not (rate and (counted := frame_number(text, rate))):
         return None
-    hours, minutes, seconds, frames = (int(match[i]) for i in (1, 2, 3, 5))
-    if minutes == seconds == frames == 0:
-        return None  # cameras and editors start at a whole hour when nobody has set a time
-    minutes += 60 * hours
-    number = (60 * minutes + seconds) * round(rate) + frames
-    if match[4] != ":":  # drop-frame: each minute but every tenth skips its first numbers
-        number -= round(rate / 15) * (minutes - minutes // 10)
-    return float(number / rate)
+    # Cameras and editors start at a whole hour when nobody has set a time.
+    return counted[0] / rate if text[3:].strip("0:;.") else None
 
 
 def _by_timecode(a: Clip, b: Clip) -> float | None:

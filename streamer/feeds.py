@@ -5,6 +5,7 @@ import math
 import os
 import sys
 import time
+import warnings
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
@@ -33,6 +34,8 @@ MOST_BACKLOG = 1.0  # seconds spent, after connecting, on passing over what has 
 MOST_PIXELS = 8192 * 4352  # 8K; a stream that claims more is not decoded
 
 log = logging.getLogger(__name__)
+# The options are for all protocols, since a URL does not tell what its server will send.
+warnings.filterwarnings("ignore", category=av.UnusedOptionWarning, module=__name__)
 
 
 def check(source: str) -> None:
@@ -166,18 +169,18 @@ def _open(url: str, stack: ExitStack) -> InputContainer:
     }
     if url.startswith("srt:"):
         pipe = stack.enter_context(srt.transport_stream(url, PROBING, SILENCE))
-        return av.open(pipe, "r", "mpegts", options, metadata_errors="ignore")
+        return av.open(pipe, "r", "mpegts", options)
     timeout = (SEGMENT, SEGMENT) if url.startswith("http") else (OPENING, SILENCE)
-    return av.open(url, container_options=options, timeout=timeout, metadata_errors="ignore")
+    return av.open(url, container_options=options, timeout=timeout)
 
 
 def _pictures(container: InputContainer) -> Iterator[Frame]:
     """Each with its own timestamp for a time. Packets that cannot be decoded are passed over."""
     stream = container.streams.best("video")
-    if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+    if not isinstance(stream, av.VideoStream) or stream.cctx is None:
         raise PosecastError("it holds no video that can be decoded")
-    stream.thread_count = 1  # frame threads cost CPU time and a frame of delay each
-    stream.codec_context.options = {"max_pixels": str(MOST_PIXELS)}
+    stream.cctx.thread_count = 1  # frame threads cost CPU time and a frame of delay each
+    stream.cctx.options = {"max_pixels": str(MOST_PIXELS)}
     framer, seen = Framer(stream), time.monotonic()
     for packet in container.demux(stream):
         with suppress(av.FFmpegError):

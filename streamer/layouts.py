@@ -99,7 +99,7 @@ def from_background(matrix: np.ndarray | None) -> Matrix | None:
 def _shown(people: list[Person], layout: str) -> list[Person]:
     people = [person for person in people if person.pose_keypoints_2d]
     scores = _table([person.pose_keypoints_2d for person in people], layout)[..., 2]
-    return list(compress(people, scores.any(axis=1).tolist()))
+    return list(compress(people, scores.max(axis=1) > 0))
 
 
 def _table(rows: Sequence[Sequence[float | None]], layout: str) -> np.ndarray:

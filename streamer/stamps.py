@@ -1,7 +1,6 @@
 """Each picture's own timestamp and timecode."""
 
 import re
-from fractions import Fraction
 
 import av
 
@@ -16,34 +15,40 @@ class Stamper:
     """A source gives its timecode once, with each key frame or with every frame. We count on."""
 
     def __init__(self, stream: av.VideoStream) -> None:
-        tags = [stream.container.metadata, *(other.metadata for other in stream.container.streams)]
-        found = (text for tag in tags for key, text in tag.items() if key.lower() == "timecode")
-        self._first, self._stream = next(found, ""), stream
+        self._first, self._stream = tagged(stream), stream
         # A timestamp, with the rate, number and kind of its timecode.
-        self._anchor: tuple[float, Fraction, int, bool] | None = None
+        self._anchor: tuple[float, float, int, bool] | None = None
 
     def __call__(self, picture: av.VideoFrame, timestamp: float | None) -> Stamp | None:
         if timestamp is None or abs(timestamp) > MAX_SECONDS:
             return None
         if told := picture.metadata.get("timecode"):
             # FFmpeg puts the timecode of an MPEG-2 group on the last picture of the group before.
-            early = not picture.key_frame and self._stream.codec_context.name == "mpeg2video"
-            self._set(told, timestamp, self._stream.codec_context.framerate, early)
+            early = not picture.key_frame and self._stream.cctx.name == "mpeg2video"
+            self._set(told, timestamp, float(self._stream.cctx.framerate or 0), early)
         elif self._first:
-            self._set(self._first, timestamp, None, False)
+            self._set(self._first, timestamp, 0, False)
         self._first = ""
         if self._anchor is None:
             return Stamp(timestamp)
         since, rate, number, drop = self._anchor
         return Stamp(timestamp, timecode(number + round((timestamp - since) * rate), rate, drop))
 
-    def _set(self, text: str, timestamp: float, rate: Fraction | None, early: bool) -> None:
-        rate = rate or self._stream.guessed_rate
-        if rate and 1 <= rate <= FASTEST and (counted := frame_number(text, rate)):
+    def _set(self, text: str, timestamp: float, rate: float, early: bool) -> None:
+        rate = rate or float(self._stream.guessed_rate or 0)
+        if 1 <= rate <= FASTEST and (counted := frame_number(text, rate)):
             self._anchor = timestamp, rate, counted[0] - early, counted[1]
 
 
-def frame_number(text: str, rate: Fraction) -> tuple[int, bool] | None:
+def tagged(stream: av.VideoStream) -> str:
+    """The first frame's timecode as the file's tags have it, or nothing."""
+    tags = [stream.container.metadata, *(other.metadata for other in stream.container.streams)]
+    return next(
+        (text for tag in tags for key, text in tag.items() if key.lower() == "timecode"), ""
+    )
+
+
+def frame_number(text: str, rate: float) -> tuple[int, bool] | None:
     """The frames since midnight that a timecode stands for, and whether it is drop-frame."""
     if not (match := TIMECODE.fullmatch(text)):
         return None
@@ -53,7 +58,7 @@ def frame_number(text: str, rate: Fraction) -> tuple[int, bool] | None:
     return (60 * minutes + seconds) * round(rate) + frames - skipped, drop
 
 
-def timecode(number: int, rate: Fraction, drop: bool) -> str:
+def timecode(number: int, rate: float, drop: bool) -> str:
     skipped, minute = _skipped(rate, drop), 60 * round(rate)
     tens, rest = divmod(number, 10 * minute - 9 * skipped)
     number += skipped * (9 * tens + max(0, rest - skipped) // (minute - skipped))
@@ -62,6 +67,6 @@ def timecode(number: int, rate: Fraction, drop: bool) -> str:
     return f"{clock}{';' if drop else ':'}{frames:02}"
 
 
-def _skipped(rate: Fraction, drop: bool) -> int:
+def _skipped(rate: float, drop: bool) -> int:
     """In drop-frame timecode, each minute but every tenth skips so many of its first numbers."""
     return round(rate / 15) * drop

@@ -238,9 +238,9 @@ def test_a_feeds_times_always_increase(ticks):
 
 @given(st.integers(0, 2_000_000), st.sampled_from([(25, False), (30, True), (60, True)]))
 def test_timecodes_count_both_ways(number, kind):
-    rate = Fraction(1000 * kind[0], 1000 + kind[1])
+    rate = 1000 * kind[0] / (1000 + kind[1])
     assert frame_number(timecode(number, rate, kind[1]), rate) == (number, kind[1])
-    assert timecode(1800, Fraction(30000, 1001), True) == "00:01:00;02"
+    assert timecode(1800, 30000 / 1001, True) == "00:01:00;02"
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ def film(path, codec, order):
     with av.open(path, "w") as container:
         options = {"flags": "+ildct+ilme", "qmax": "2"}
         stream = container.add_stream(codec, 25, options, width=WIDTH, height=HEIGHT)
-        stream.pix_fmt = "yuv422p"
+        stream.cctx.pix_fmt = "yuv422p"
         for n in range(COUNT):
             woven, later = scene(2 * n), slice(int(order == "tff"), None, 2)
             woven[later] = scene(2 * n + 1)[later]

@@ -33,8 +33,7 @@ def here(tmp_path, monkeypatch):
 
 def film(name, seconds, codec="libx264"):
     with av.open(name, "w") as container:
-        stream = container.add_stream(codec, RATE, {"g": "17", "bf": "2"})
-        stream.width, stream.height = 64, 48
+        stream = container.add_stream(codec, RATE, {"g": "17", "bf": "2"}, width=64, height=48)
         for n in range(seconds * RATE):
             pixels = np.full((48, 64, 3), 90, np.uint8)
             pixels[n % 48, :], pixels[:, n % 64] = 250, 0
