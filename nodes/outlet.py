@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from nodes.options import Options
+from streamer.avatars import Puppeteer
 from streamer.errors import PosecastError
 from streamer.keypoints import keypoints_line
 from streamer.messages import Cameras, Keypoints, Poses, Preview, Status
@@ -42,16 +43,21 @@ class Outcome:
 
 
 class Outlet:
-    def __init__(self, options: Options, stack: ExitStack) -> None:
-        """`stack` closes what this opens."""
+    def __init__(self, options: Options, stack: ExitStack, viewer: str | None = None) -> None:
+        """`stack` closes what this opens. `viewer` is as in `FusionJob`."""
         self.outcome = Outcome()
         self._options, self._stack = options, stack
         self._cameras: Cameras | None = None  # as last sent
+        self._puppeteer = Puppeteer()
         self._publisher = None
         if options.publish:
             publisher = Publisher(options.publish, options.keys)
             self._publisher = stack.enter_context(closing(publisher))
             log.info("publishing at %s", publisher.endpoint)
+            if viewer:
+                publisher.also_at(viewer)
+        elif viewer:
+            self._publisher = stack.enter_context(closing(Publisher(viewer)))
         self._recorders = [stack.enter_context(closing(Recorder(path))) for path in options.out]
         self._keypoints: dict[str, tuple[Recorder, float]] = {}  # with the last time in each
 
@@ -88,6 +94,7 @@ class Outlet:
                 self.outcome.with_people += len(message.ids) > 0
                 self.outcome.people += len(message.ids)
                 self._send_cameras(message)
+                self._send_avatars(message)
 
     def keep(self, frame: Keypoints) -> None:
         """Add a frame to its camera's keypoints file, if those were asked for."""
@@ -138,6 +145,10 @@ class Outlet:
         return (
             replace(status, reasons=[*status.reasons, lost]) if self.outcome.unrecorded else status
         )
+
+    def _send_avatars(self, poses: Poses) -> None:
+        if self._publisher and self.wanted("avatars"):
+            self._publisher.send(to_map(self._puppeteer.push(poses)))
 
     def _send_cameras(self, poses: Poses) -> None:
         """After the poses of every instant at which a camera changed, and now and then besides."""

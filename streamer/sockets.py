@@ -157,6 +157,11 @@ class Publisher:
             self._socket.set(zmq.LINGER, LINGER_MS)
             self._socket.send_multipart(frames)
 
+    def also_at(self, private: str) -> None:
+        """Publish without keys too, at an ipc endpoint in a folder that only this user can read."""
+        self._socket.curve_server = False  # an option holds for the endpoints that are bound later
+        self._socket.bind(private)
+
     def close(self) -> None:
         close_socket(self._socket)
 

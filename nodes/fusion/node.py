@@ -44,7 +44,7 @@ def run_fusion(job: FusionJob, listening: Callable[[str], object]) -> Outcome:
     with ExitStack() as stack:
         options, keys = job.options, job.options.keys if job.keyed else None
         inbox = stack.enter_context(closing(Inbox(job.listen, job.live, job.cameras, keys)))
-        outlet = Outlet(replace(options, publish=options.publish or job.viewer), stack)
+        outlet = Outlet(options, stack, job.viewer)
         if options.metrics:
             from nodes.metrics import Metrics
 
