@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
+import scipy
 
 from calibration import reprojection as model
 from calibration.anatomy import (
@@ -225,7 +225,7 @@ class Problem:
         builds = -links[..., split:-1].mT @ solved
         builds[..., split:] += own
         builds = np.tensordot(self.people, builds, (0, 0))
-        normal = block_diag(*(rows.mT @ rows), *(builds[..., split:-1] + _PEOPLE))
+        normal = scipy.linalg.block_diag(*(rows.mT @ rows), *(builds[..., split:-1] + _PEOPLE))
         normal[:split, :split] += np.diag(slopes.ravel() ** 2) - absorbed[:, :split]
         normal[split:, :split] = builds[..., :split].reshape(people * LIMB_KINDS, split)
         normal[:split, split:] = normal[split:, :split].T

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
-from scipy.spatial.transform import Rotation
+import scipy
 
 from calibration.anatomy import EXCHANGES, LIMB_JOINTS, handedness, implausibility, twist
 from calibration.bodies import Bodies, from_detections
@@ -175,4 +175,5 @@ def _towards(places: np.ndarray) -> np.ndarray:
     axes = np.cross([0, 0, 1], places).reshape(-1, 3)
     sideways = np.linalg.norm(axes, axis=1, keepdims=True) + 1e-12
     angles = np.arctan2(sideways, places[..., 2].reshape(-1, 1))
-    return Rotation.from_rotvec(axes / sideways * angles).as_matrix().reshape(*places.shape, 3)
+    turns = scipy.spatial.transform.Rotation.from_rotvec(axes / sideways * angles)
+    return turns.as_matrix().reshape(*places.shape, 3)

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.ndimage import maximum_filter1d
 
 from calibration.footage import FAINT, Footage
 from calibration.known import Known
@@ -56,7 +56,7 @@ def propose(first: Footage, second: Footage, around: float, reach: float) -> lis
             curve[block] += (shared * _mutual_best(shared)).sum((1, 2))
     if not curve.any():
         return []
-    strength = maximum_filter1d(curve - np.median(curve), 2 * NEAR + 1)
+    strength = scipy.ndimage.maximum_filter1d(curve - np.median(curve), 2 * NEAR + 1)
     tops = np.flatnonzero(strength == curve - np.median(curve))
     rivals = tops[(strength[tops] > WEAKEST * strength.max()) & (np.abs(tops - steps) > NEAR)]
     peaks = sorted([steps, *rivals], key=lambda peak: -strength[peak])[:MOST_SHIFTS]

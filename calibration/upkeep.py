@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.transform import Rotation
+import scipy
 
 from calibration.agreement import FEWEST, GATE, Agreement, glance, support
 from calibration.bodies import gather
@@ -204,6 +204,7 @@ def righting(solution: Solution, most: float = np.inf) -> Similarity:
     scale, rotation, shift = change = solution.levelling()
     places = np.nanmean(solution.bodies.xyz, 1)
     centre = places.mean(0)
+    Rotation = scipy.spatial.transform.Rotation
     tilt = Rotation.align_vectors([[0, 0, 1]], [rotation[2]])[0].as_rotvec()
     lift = np.array([0, 0, scale * rotation[2] @ centre + shift[2] - centre[2]])
     if solution.known.ground:

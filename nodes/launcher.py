@@ -9,7 +9,9 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from importlib import import_module
 from multiprocessing.connection import Connection, wait
+from multiprocessing.util import register_after_fork
 from typing import Any
 
 from nodes import processes
@@ -34,6 +36,8 @@ def launch(fusion_job: FusionJob, camera_jobs: Sequence[CameraJob]) -> Outcome:
         nodes.append(fusion := _Node("the fusion node", live, _fusion, fusion_job))
         endpoint = _next_report(nodes)
         fusion.arguments = (replace(fusion_job, listen=endpoint, again=True),)
+        if processes.start_method() == "fork" and any(job.detects for job in camera_jobs):
+            import_module("nodes.camera.detect")  # once for all
         for job in camera_jobs:
             nodes.append(_Node(f"camera {job.source.name}", live, _camera, job, endpoint))
         while not isinstance(report := _next_report(nodes), Outcome):
@@ -62,8 +66,9 @@ class _Node:
         self.start()
 
     def start(self) -> None:
-        context = multiprocessing.get_context("spawn")  # ZeroMQ and OpenVINO don't survive a fork
+        context: Any = multiprocessing.get_context(processes.start_method())
         self.pipe, theirs = context.Pipe()
+        register_after_fork(self.pipe, Connection.close)  # or no node would see the launcher go
         self.process = context.Process(target=_serve, args=(theirs, self._work, self.arguments))
         with processes.spawning():
             self.process.start()
@@ -144,6 +149,7 @@ def _end(nodes: list[_Node]) -> None:
 
 def _serve(pipe: Connection, work: Callable[..., None], arguments: tuple[object, ...]) -> None:
     """A node's whole life. It stops when told to, and when the launcher is gone."""
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     processes.log_to_stderr()
     processes.on_orphaning(pipe.recv, _stop_self)
     with suppress(BrokenPipeError):

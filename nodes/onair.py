@@ -28,7 +28,8 @@ TICK = 0.004  # seconds between looks at the instants that wait for a lagging fe
 STATUS_EVERY = 1.0  # seconds
 HINT_EVERY = 0.2  # seconds; each hint may cost its camera a few runs of the network
 SUSPECT = 3.0  # seconds: a repeated fault so soon after a start may lie in the saved calibration
-START_LEAD = 0.2  # seconds from announcing the start of playback to it, for all to hear of it
+WORKER_DELAY = 1.5  # seconds for which the cores are left to the first skeletons
+START_LEAD = 0.05  # seconds from announcing the start of playback to it, for all to hear of it
 
 log = logging.getLogger(__name__)
 
@@ -91,7 +92,7 @@ class OnAir:
     def _start(self) -> None:
         self._worker.close()
         # A node that resumes needs no solving at first, and the cores for getting back on air.
-        delay = SUSPECT if self._state.calibration else 0.0
+        delay = SUSPECT if self._state.calibration else WORKER_DELAY
         executor = self._worker.enter_context(background_worker("nodes.fusion.live", delay))
         from nodes.fusion.live import MAX_WAIT, Fusion
 

@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Literal
 
 # The cores are shared out among processes, so each library's own pool would only get in the way.
 THREAD_SETTINGS = (
@@ -42,6 +43,13 @@ def narrate() -> None:
     """Also tell who joins and who is awaited, for a node that was started by hand."""
     for package in ("streamer", "nodes"):
         logging.getLogger(package).setLevel(logging.INFO)
+
+
+def start_method() -> Literal["fork", "spawn"]:
+    """A fork starts at once, with all that is imported. No library's threads would survive it."""
+    return (
+        "fork" if sys.platform == "linux" and len(os.listdir("/proc/self/task")) == 1 else "spawn"
+    )
 
 
 def cores_each(detectors: int) -> int:

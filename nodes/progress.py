@@ -5,6 +5,7 @@ import threading
 from tqdm import tqdm
 
 tqdm.set_lock(threading.RLock())  # one process draws; the default lock would outlive a killed one
+tqdm.monitor_interval = 0  # its thread would keep nodes from being forked
 
 
 def progress(title: str, unit: str | None = None, total: int | None = None) -> tqdm:

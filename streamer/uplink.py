@@ -32,7 +32,7 @@ from streamer.sockets import BACKLOG, REDIAL, close_socket, open_socket, waiting
 from streamer.text import PARSE_ERRORS
 
 HELLO_EVERY = 0.5  # seconds; also how soon a restarted fusion node learns of a live camera
-ASK_EVERY = 0.05  # seconds between asking whether the other nodes are ready
+ASK_EVERY = 0.02  # seconds between asking whether the other nodes are ready
 CLOCK_SAMPLES = 16  # recent round trips, of which the quickest sets the clock
 QUICK_ANSWER = 0.002  # seconds that a live camera pauses for an answer, to time it well
 BATCH_WAIT = 0.2  # seconds that a file's frames wait for company; the progress bar's step

@@ -147,7 +147,7 @@ def test_a_launch_file_and_nodes_started_by_hand_agree_and_dont_collide(start):
 
 
 def children(run):
-    """The resource tracker, the fusion node and the cameras, with any that restarted last."""
+    """The fusion node and the cameras, with any that restarted last."""
     return [*map(int, Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text().split())]
 
 
@@ -161,7 +161,7 @@ def test_a_live_run_outlasts_its_nodes_and_loses_nothing(start):
     before = next(world)
     assert before.xyz.shape[1:] == (23, 3)
     assert finish(plain)[1] in ("world 23 True\n", "body 23 True\n")
-    for victim in children(run)[1:3]:  # fusion, and the camera that sets the time
+    for victim in children(run)[:2]:  # fusion, and the camera that sets the time
         os.kill(victim, signal.SIGKILL)
     assert next(poses for poses in world if poses.epoch > before.epoch).captured > before.captured
 

@@ -1,5 +1,6 @@
 """Frames in, keypoints out: find people, and follow each from frame to frame."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import cv2
@@ -42,27 +43,34 @@ class Detector:
         self._search, self._leads = Search((1, 1)), Leads()
         self._seen: list[Track] = []
         self._hidden: list[Track] = []
+        self._unexplored: Frame | None = None
 
     def push(self, frame: Frame) -> Keypoints:
         """The people in `frame`, which is later than the last one."""
-        self._compensate(frame)
-        self._leads.survey(frame, self._points()[..., :2])
-        self._follow(frame)
-        for track in self._hidden:
-            if not track.awaited(frame.time):
-                self._search.lost(track.box[0])
-        self._hidden = [track for track in self._hidden if track.awaited(frame.time)]
+        self._advance(frame)
+        self.explore()
+        return self._keypoints(frame)
+
+    def follow(self, frame: Frame, hurried: Callable[[], bool]) -> Keypoints:
+        """As `push`, but sooner: where anybody is followed, newcomers are left to `explore`."""
+        self._advance(frame)
+        if not self._seen:
+            self.explore(hurried)
+        return self._keypoints(frame)
+
+    def explore(self, hurried: Callable[[], bool] = bool) -> None:
+        """Look for newcomers in the last frame, once; and no longer than needed if `hurried`."""
+        frame, self._unexplored = self._unexplored, None
+        if frame is None:
+            return
         taken = np.reshape([track.box for track in self._seen], (-1, 2, 2))
-        for box in self._leads.boxes(frame, self._points()[..., :2], taken):
-            self._try(frame, box, SURE_OF_A_LEAD)
+        if leads := self._leads.boxes(frame, self._points()[..., :2], taken):
+            self._try(frame, leads, SURE_OF_A_LEAD)
         self._search.begin(frame, self._points()[..., :2])
         while (tile := self._search.next_tile()) is not None:
             self._look(frame, tile)
-        self._seen = [track for track in self._seen if not self._spectator(track)][:MAX_PEOPLE]
-        points, second = _sent(self._points()), _sent(_stacked([t.runners_up for t in self._seen]))
-        runners_up = second if second.any() else None
-        extras = runners_up, *self._scene, frame.stamp, self._shirts(frame, points)
-        return Keypoints(self.camera, frame.time, frame.size, points, None, *extras)
+            if self._seen and hurried():
+                break
 
     def hint(self, boxes: np.ndarray) -> None:
         """Look in the next frame where people are expected: (people, 4), left, top, width, height.
@@ -73,6 +81,23 @@ class Detector:
         bounds = bounds[(np.abs(bounds) < MAX_COORDINATE).all(1)]
         corner, extent = bounds[:, :2], bounds[:, 2:]
         self._leads.hint(bounds[((extent >= 1) & (corner < size) & (corner + extent > 0)).all(1)])
+
+    def _advance(self, frame: Frame) -> None:
+        self._compensate(frame)
+        self._leads.survey(frame, self._points()[..., :2])
+        self._follow(frame)
+        for track in self._hidden:
+            if not track.awaited(frame.time):
+                self._search.lost(track.box[0])
+        self._hidden = [track for track in self._hidden if track.awaited(frame.time)]
+        self._unexplored = frame
+
+    def _keypoints(self, frame: Frame) -> Keypoints:
+        self._seen = [track for track in self._seen if not self._spectator(track)][:MAX_PEOPLE]
+        points, second = _sent(self._points()), _sent(_stacked([t.runners_up for t in self._seen]))
+        runners_up = second if second.any() else None
+        extras = runners_up, *self._scene, frame.stamp, self._shirts(frame, points)
+        return Keypoints(self.camera, frame.time, frame.size, points, None, *extras)
 
     def _restart(self, size: tuple[int, int]) -> None:
         self._search, self._leads = Search(size), Leads()
@@ -145,23 +170,28 @@ class Detector:
     def _pursue(self, frame: Frame, box: np.ndarray) -> None:
         """Try a box out of the search's budget."""
         before = len(self._seen)
-        self._search.spend(self._try(frame, box, SURE))
+        self._search.spend(self._try(frame, [box], SURE))
         if len(self._seen) > before:
             self._search.found()
 
-    def _try(self, frame: Frame, box: np.ndarray, sure: float) -> int:
-        """Start following the person in `box`, if there is a new one. Gives the runs made."""
-        known = np.vstack([np.zeros((1, len(JOINTS), 3)), self._points()])
-        for runs in range(1, TRIES + 1):
-            new = self._track(self._estimator(frame, box[None], known), 0, frame.time, box)
-            if self._has(new) or new.confidence < PROMISING or self._spectator(new):
-                return runs
-            if new.confidence >= sure and misfit(box, new.box) < SETTLED:
+    def _try(self, frame: Frame, boxes: Sequence[np.ndarray], sure: float) -> int:
+        """Start following the new people in `boxes`, if there are any. Gives the runs made."""
+        runs = 0
+        for left in reversed(range(TRIES)):
+            known = np.vstack([np.zeros((len(boxes), len(JOINTS), 3)), self._points()])
+            found, unsettled = self._estimator(frame, np.array(boxes), known), []
+            for row, box in enumerate(boxes):
+                new = self._track(found, row, frame.time, box)
+                if self._has(new) or new.confidence < PROMISING or self._spectator(new):
+                    continue
+                if new.confidence >= sure and (misfit(box, new.box) < SETTLED or not left):
+                    self._seen.append(new)
+                    self._hidden = [track for track in self._hidden if not track.same(new)]
+                else:
+                    unsettled.append(new.expected(frame.time)[0])
+            runs, boxes = runs + len(boxes), unsettled
+            if not boxes:
                 break
-            box, _ = new.expected(frame.time)
-        if new.confidence >= sure:
-            self._seen.append(new)
-            self._hidden = [track for track in self._hidden if not track.same(new)]
         return runs
 
 

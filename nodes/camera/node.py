@@ -47,6 +47,10 @@ class CameraJob:
         return self.realtime or self.source.kind == "live"
 
     @property
+    def detects(self) -> bool:
+        return self.source.has_pixels and not self.cluster
+
+    @property
     def threads(self) -> int:
         return min(self.cores, MOST_THREADS)
 
@@ -141,7 +145,7 @@ def _run_live(job: CameraJob, link: LiveUplink) -> None:
             if detector:
                 if boxes := link.hints():
                     detector.hint(np.array(boxes))
-                found = detector.push(frame)
+                found = detector.follow(frame, frames.waiting)
                 if warm:  # the first frame also loads and searches
                     pace.note(number, found)
                 warm = True
@@ -150,6 +154,8 @@ def _run_live(job: CameraJob, link: LiveUplink) -> None:
             if link.watched and not 0 <= arrived - shown < PREVIEW_EVERY:
                 shown = arrived
                 link.show(found, thumbnail(frame) if detector else b"")
+            if detector:
+                detector.explore(frames.waiting)
         link.trouble = feed.trouble if feed else ""
         link.keep_in_touch()
     link.end(frames.count)
@@ -181,6 +187,9 @@ class _Newest:
         with self._changed:
             self._changed.wait_for(lambda: self._queue, timeout)
             return self._queue.popleft() if self._queue else None
+
+    def waiting(self) -> bool:
+        return bool(self._queue)
 
     def exhausted(self) -> bool:
         """Whether every frame has been taken or dropped. Raises what stopped the reading."""

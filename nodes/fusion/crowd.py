@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.interpolate import make_interp_spline
+import scipy
 
 from calibration.camera import Camera
 from calibration.footage import Clip, Footage
@@ -112,7 +112,8 @@ def _steadied(clip: Clip, clock: Clock, path: Path, name: str) -> Footage:
     """A camera's footage as it would have been, held as in the middle of its path."""
     times, shared = np.array([time for time, _ in path]), clock.shared(clip.times)
     pictures = np.array([now[name].matrix @ now[name].rotation for _, now in path])
-    back = make_interp_spline(times, pictures[len(path) // 2] @ np.linalg.inv(pictures), k=1)
+    to_middle = pictures[len(path) // 2] @ np.linalg.inv(pictures)
+    back = scipy.interpolate.make_interp_spline(times, to_middle, k=1)
     inside = (shared >= times[0]) & (shared <= times[-1])
     return Footage.from_clip(by_homographies(clip.part(inside), back(shared[inside])))
 
