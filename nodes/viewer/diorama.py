@@ -10,7 +10,6 @@ from nodes.viewer import canvas, figures, framing
 from nodes.viewer.figures import BONES, GRID, HEAD, LENS, LIMB, SHADOW, SKULL, Figures
 from nodes.viewer.framing import Viewpoint
 from nodes.viewer.instant import Instant
-from nodes.viewer.overlay import bones
 
 FLOOR = (30, 38, 52)  # under the people; it fades to the background, and so do the grid's lines
 SHADES = 12  # steps of that fading
@@ -20,6 +19,9 @@ SUN = np.array([0.35, 0.25, 1.0])  # towards it; the shadows show how high the f
 TRAIL = 2.0  # seconds
 # Seconds in which the viewpoint closes most of the gap to where it should be.
 PAN, CHASE, ZOOM_OUT, ZOOM_IN = 0.5, 0.2, 0.4, 2.5
+
+_PARTS = np.vstack([BONES, (SKULL, SKULL)])  # a head is a line of no length
+_THICKNESS = np.array([*[LIMB] * len(BONES), HEAD])
 
 
 class Diorama:
@@ -78,11 +80,11 @@ class Diorama:
         for k, instant in enumerate(self._past):
             rows, then = np.nonzero(now.ids[:, None] == instant.figures.ids)
             paths[rows, k] = instant.figures.centres[then] * (1, 1, 0)
-        for path, colour in zip(canvas.projected(camera, paths)[0], now.colours, strict=True):
-            canvas.lines(picture, figures.segments(path), _mixed(colour, 0.45), len(picture) / 540)
+        ends = figures.segments(canvas.projected(camera, paths)[0])
+        canvas.lines(picture, ends, _mixed(now.colours[:, None], 0.45), len(picture) / 540)
 
 
-def _mixed(colour: figures.Colour | np.ndarray, share: float) -> np.ndarray:
+def _mixed(colour: np.ndarray, share: float) -> np.ndarray:
     return FLOOR + share * np.subtract(colour, FLOOR)
 
 
@@ -90,8 +92,8 @@ def _backdrop(size: tuple[int, int]) -> np.ndarray:
     """A pool of light around the ground that is looked at."""
     y, x = np.ogrid[: size[1], : size[0]]
     spread = ((x - size[0] / 2) / size[1] / 0.9) ** 2 + ((y / size[1] - 0.62) / 0.42) ** 2
-    light = np.exp(-spread)[..., None] * np.subtract(FLOOR, figures.BACKGROUND)
-    return np.rint(figures.BACKGROUND + light).astype(np.uint8)
+    ramp = np.linspace(figures.BACKGROUND, FLOOR, 256).round().astype(np.uint8)
+    return ramp[(255 * np.exp(-spread)).astype(np.uint8)]
 
 
 def _grid(picture: np.ndarray, camera: Camera, viewpoint: Viewpoint) -> None:
@@ -104,19 +106,20 @@ def _grid(picture: np.ndarray, camera: Camera, viewpoint: Viewpoint) -> None:
     away = np.linalg.norm((nodes - viewpoint.target)[..., :2], axis=-1, keepdims=True) / radius
     drawn = np.concatenate([canvas.projected(camera, nodes)[0], away], -1)
     ends = np.concatenate([figures.segments(drawn), figures.segments(drawn.swapaxes(0, 1))])
+    ends = ends.reshape(-1, 2, 3)
     shades = np.ceil(SHADES * (1 - ends[..., 2].mean(-1)))
-    for shade in range(1, SHADES + 1):
-        colour = figures.BACKGROUND + np.subtract(GRID, figures.BACKGROUND) * (shade + 1) / SHADES
-        canvas.lines(picture, ends[shades == shade][..., :2], colour, 1)
+    order = np.argsort(shades)[(shades < 1).sum() :]
+    strength = (shades[order, None] + 1) / SHADES
+    colours = figures.BACKGROUND + strength * np.subtract(GRID, figures.BACKGROUND)
+    canvas.lines(picture, ends[order, :, :2], colours, 1)
 
 
 def _footprints(picture: np.ndarray, camera: Camera, people: Figures) -> None:
     shadows, _ = canvas.projected(camera, people.points - people.points[..., 2:] * SUN)
     rings, _ = canvas.projected(camera, people.rings)
-    _, per_metre = canvas.projected(camera, people.centres)
-    for n in np.flatnonzero(np.isfinite(per_metre)):
-        canvas.lines(picture, shadows[n, BONES], SHADOW, LIMB * per_metre[n])
-        canvas.lines(picture, rings[n], people.ring_colours[n], LIMB / 3 * per_metre[n])
+    widths = LIMB * canvas.projected(camera, people.centres)[1][:, None]
+    canvas.lines(picture, shadows[:, BONES], SHADOW, widths)
+    canvas.lines(picture, rings, people.ring_colours[:, None], widths / 3)
 
 
 def _lens(picture: np.ndarray, camera: Camera, name: str, lens: Camera, aim: np.ndarray) -> None:
@@ -129,10 +132,9 @@ def _lens(picture: np.ndarray, camera: Camera, name: str, lens: Camera, aim: np.
 
 
 def _people(picture: np.ndarray, camera: Camera, people: Figures) -> None:
-    pixels, _ = canvas.projected(camera, people.points)
-    tags, per_metre = canvas.projected(camera, people.tags)
-    for n in np.argsort(per_metre)[: np.isfinite(per_metre).sum()]:
-        colour = people.colours[n]
-        bones(picture, pixels[n], people.bone_colours[n], LIMB * per_metre[n])
-        canvas.disc(picture, pixels[n, SKULL], colour, HEAD * per_metre[n])
-        canvas.text(picture, str(people.ids[n]), tags[n], colour, len(picture) / 50, canvas.ABOVE)
+    pixels, per_metre = canvas.projected(camera, people.points)
+    colours = np.concatenate([people.bone_colours, people.colours[:, None]], 1)
+    canvas.solids(picture, pixels[:, _PARTS], per_metre[:, _PARTS].mean(-1), colours, _THICKNESS)
+    tags, _ = canvas.projected(camera, people.tags)
+    for person, at, colour in zip(people.ids, tags, people.colours, strict=True):
+        canvas.text(picture, str(person), at, colour, len(picture) / 50, canvas.ABOVE)

@@ -47,7 +47,7 @@ _SIDE = (
 _BONES = ["pelvis chest", "chest head", *(b.format(s) for s in ("right", "left") for b in _SIDE)]
 BONES = np.array([[_POINTS.index(name) for name in bone.split()] for bone in _BONES])
 _LEFT = np.array(["left" in bone for bone in _BONES])
-_TURNS = np.linspace(0, 2 * np.pi, 25)
+_TURNS = np.linspace(0, 2 * np.pi, 33)
 _CIRCLE = np.column_stack([np.cos(_TURNS), np.sin(_TURNS), 0 * _TURNS])
 
 

@@ -11,9 +11,13 @@ from nodes.viewer.figures import BONES, INK, LIMB, Figures, with_means
 from nodes.viewer.footage import View
 from nodes.viewer.instant import Instant
 from streamer.frame import Frame
+from streamer.skeleton import JOINTS
 
 BLANK = (30, 36, 48)  # where there is no picture
 SURE = 0.3  # the least score of a 2D joint that is drawn
+THINNER = 0.8  # reprojected limbs than those in the 3D scene, to leave the person visible
+DOT, LEAST_DOT = 0.025, 2.0  # a 2D joint's width: as a share of its person's size, and in pixels
+DOTTED = np.unique(BONES[len(JOINTS) > BONES])
 CLOSE_UP = 3.5  # metres that a view's height spans around a player who is followed
 MOST_ENLARGED = 3.0  # pixels drawn for each of the source's, beyond which it is only blur
 
@@ -33,11 +37,12 @@ def overlaid(
     subject = instant.centre_of(follow) if instant else None
     scale, corner = _window(view, size, camera, subject)
     picture = _shown(view, size, scale, corner)
-    if instant and camera:
+    points = np.zeros((0, len(JOINTS), 3)) if view.points is None else view.points
+    joints = (np.where(points[..., 2:] >= SURE, points[..., :2], np.nan) - corner) * scale
+    canvas.lines(picture, with_means(joints)[:, BONES], INK, max(size) / 900)
+    if instant and camera:  # over the 2D limbs, which then show where the two disagree
         _reproject(picture, instant.figures, camera, scale, corner)
-    if view.points is not None:
-        xy = np.where(view.points[..., 2:] >= SURE, view.points[..., :2], np.nan)
-        canvas.lines(picture, with_means((xy - corner) * scale)[:, BONES], INK, max(size) / 900)
+    _dots(picture, joints)
     return picture
 
 
@@ -59,7 +64,7 @@ def _window(
 
 def _shown(view: View, size: tuple[int, int], scale: float, corner: np.ndarray) -> np.ndarray:
     if view.frame is None:
-        return np.full((size[1], size[0], 3), BLANK, np.uint8)
+        return np.tile(np.full((size[0], 3), BLANK, np.uint8), (size[1], 1, 1))
     ratio = np.divide(view.frame.size, view.size)
     to_picture = np.column_stack([np.diag(ratio / scale), (corner + 0.5) * ratio - 0.5])
     frame = view.frame
@@ -79,18 +84,16 @@ def _halved(frame: Frame) -> Frame:
 def _reproject(
     picture: np.ndarray, figures: Figures, camera: Camera, scale: float, corner: np.ndarray
 ) -> None:
-    points = np.concatenate([figures.points, figures.tags[:, None], figures.centres[:, None]], 1)
+    points = np.concatenate([figures.points, figures.tags[:, None]], 1)
     pixels, per_metre = canvas.projected(camera, points)
-    pixels, per_metre = (pixels - corner) * scale, per_metre[:, -1] * scale
-    for n in np.argsort(per_metre):
-        if np.isfinite(per_metre[n]):
-            bones(picture, pixels[n], figures.bone_colours[n], 0.7 * LIMB * per_metre[n])
-            tag = str(figures.ids[n]), pixels[n, -2], figures.colours[n]
-            canvas.text(picture, *tag, max(picture.shape) / 40, canvas.ABOVE)
+    pixels, per_metre = (pixels - corner) * scale, per_metre[:, BONES].mean(-1) * scale
+    canvas.solids(picture, pixels[:, BONES], per_metre, figures.bone_colours, THINNER * LIMB)
+    for person, at, colour in zip(figures.ids, pixels[:, -1], figures.colours, strict=True):
+        canvas.text(picture, str(person), at, colour, max(picture.shape) / 40, canvas.ABOVE)
 
 
-def bones(picture: np.ndarray, pixels: np.ndarray, colours: np.ndarray, width: float) -> None:
-    """One person, from their points (points, 2) and their bones' colours."""
-    ends, tints = pixels[BONES], list(map(tuple, colours.tolist()))
-    for colour in dict.fromkeys(tints):
-        canvas.lines(picture, ends[[tint == colour for tint in tints]], colour, width)
+def _dots(picture: np.ndarray, joints: np.ndarray) -> None:
+    """The 2D joints of those who are large enough not to vanish under them."""
+    across = DOT * (np.fmax.reduce(joints, axis=1) - np.fmin.reduce(joints, axis=1)).max(1)
+    ends = joints[:, DOTTED[:, None].repeat(2, 1)]
+    canvas.lines(picture, ends, INK, np.where(across >= LEAST_DOT, across, np.nan)[:, None])

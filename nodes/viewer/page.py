@@ -20,7 +20,7 @@ FEED_BOX = (640, 640)  # pixels: sharp on a dense screen, and when enlarged
 PANEL_WIDTH, NARROWEST = 360, 200  # CSS pixels
 FEEDS_HEIGHT = 640  # CSS pixels for all the feeds, so that a laptop shows them without scrolling
 GROUPS = EVERYONE, NOBODY = "everyone", "nobody"
-LEGEND = "3D in colour, 2D in white."
+LEGEND = "3D in colour, over 2D in white."
 
 
 class Page:
