@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from nodes.viewer.reel import Reel
 
 RESOLUTIONS = {f"{height}p": (height * 16 // 9, height) for height in (360, 720, 1080, 2160)}
-LEAST_PRIORITY = 19
+NICENESS = 10  # a tenth of a busy node's share of a core; with less, the page would stand still
 
 
 def add_commands(commands: Any) -> None:
@@ -75,7 +75,7 @@ def view(
 
 @contextmanager
 def watching(endpoint: str, keys: Path | None) -> Iterator[None]:
-    """Within this, a process that gives way to all others shows the run at `endpoint`."""
+    """Within this, a process of low priority shows the run at `endpoint`."""
     import multiprocessing
 
     from nodes.viewer.address import announce, listening
@@ -170,10 +170,13 @@ def _show_recording(listener: socket, reel: Reel, footage: list[Footage]) -> Non
 
 
 def _show_live(listener: socket, endpoint: str, keys: Path | None) -> None:
+    """It gives way to a run on this machine, once the slow imports are done."""
     from nodes.viewer.live import Live
     from nodes.viewer.page import Page
     from nodes.viewer.server import serving
 
+    if hasattr(os, "nice"):
+        os.nice(NICENESS)  # before any thread starts, since on Linux each has its own
     with serving(listener) as server:
         Live(Page(server, "posecast"), endpoint, keys).run()
 
@@ -183,8 +186,6 @@ def _watch(listener: socket, endpoint: str, keys: Path | None) -> None:
     import logging
     import multiprocessing
 
-    if hasattr(os, "nice"):
-        os.nice(LEAST_PRIORITY)
     from streamer.errors import PosecastError
 
     processes.log_to_stderr()

@@ -30,6 +30,9 @@ SEAM = 2  # pixels between views
 SLOWEST, FASTEST = 1, 60  # frames a second that ordinary players take
 # OpenCV converts to BT.601 in the limited range; untagged, players take HD for BT.709.
 BT601, BT709, LIMITED = 6, 1, 1
+# Without these four tools x264 takes 30% less time, for a somewhat larger file.
+_LEFT_OUT = "bframes=0:partitions=none:aq-mode=0:weightp=0"
+ENCODING = {"preset": "superfast", "crf": "22", "x264-params": _LEFT_OUT}
 
 _Place = tuple[int, int, tuple[int, int]]  # left, top and size
 
@@ -120,7 +123,7 @@ def write(
     """H.264 in 4:2:0 with its index first, which browsers and phones play too."""
     with av.open(f"file:{path}", "w", "mp4", options={"movflags": "+faststart"}) as container:
         container.metadata["comment"] = SIGNATURE
-        stream = container.add_stream("libx264", rate, {"preset": "superfast", "crf": "21"})
+        stream = container.add_stream("libx264", rate, ENCODING)
         assert isinstance(stream, av.VideoStream)
         stream.width, stream.height, stream.pix_fmt = *size, "yuv420p"
         codec = stream.codec_context

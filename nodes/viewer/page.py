@@ -17,7 +17,7 @@ from streamer.messages import Status
 
 SCENE_RATE, FEED_RATE = 30, 15  # the most pictures a second
 FEED_BOX = (640, 640)  # pixels: sharp on a dense screen, and when enlarged
-PANEL_WIDTH, NARROWEST = 360, 200  # CSS pixels
+PANEL_WIDTH, NARROWEST = 360, 230  # CSS pixels
 FEEDS_HEIGHT = 640  # CSS pixels for all the feeds, so that a laptop shows them without scrolling
 GROUPS = EVERYONE, NOBODY = "everyone", "nobody"
 LEGEND = "3D in colour, over 2D in white."
