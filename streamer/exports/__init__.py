@@ -15,6 +15,7 @@ _WRITERS = {
     ".glb": "gltf:write",
 }
 SUFFIXES = frozenset(_WRITERS)
+_PERSONAL = ".trc", ".c3d", ".bvh"  # with a file for each person
 
 
 def export(recording: Path | str, out: Path | str) -> list[Path]:
@@ -27,12 +28,12 @@ def export(recording: Path | str, out: Path | str) -> list[Path]:
     from streamer.text import blaming
 
     recording, out = Path(recording), Path(out)
-    if out.suffix.lower() not in SUFFIXES:
+    if (suffix := out.suffix.lower()) not in SUFFIXES:
         raise PosecastError(f"{out}: expected a name that ends in {', '.join(_WRITERS)}")
-    write = resolve_name(f"{__name__}.{_WRITERS[out.suffix.lower()]}")
+    write = resolve_name(f"{__name__}.{_WRITERS[suffix]}")
     with blaming(recording):
         recording.stat()
-    with blaming(out), Drafts(out, recording) as drafts:
+    with blaming(out), Drafts(out, recording, suffix in _PERSONAL) as drafts:
         with spooled(recording, drafts.path.parent) as spool:
             write(spool, drafts.path)
         return drafts.commit()

@@ -24,9 +24,10 @@ def personal(path: Path, spool: Spool, take: Take, start: int = 0) -> Path:
 class Drafts:
     """A hidden folder beside `out`. Write `path` and its `personal` files, and then `commit`."""
 
-    def __init__(self, out: Path, recording: Path) -> None:
+    def __init__(self, out: Path, recording: Path, each: bool) -> None:
+        """`each` is whether the format has a file for each person."""
         self._out, self._recording = out, recording
-        person = r"(-(part\d+-)?person-?\d+(-from\d+)?)?"
+        person = r"(-(part\d+-)?person-?\d+(-from\d+)?)?" if each else ""
         self._family = re.compile(re.escape(out.stem) + person + re.escape(out.suffix))
 
     def __enter__(self) -> Self:

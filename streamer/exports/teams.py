@@ -5,7 +5,7 @@ import numpy as np
 LABELS = "A", "B"  # the darker shirt first
 # Distances are in CIELAB, with half its lightness, which sun and shade change the most.
 WEIGHTING = np.array([0.5, 1.0, 1.0])
-SAME = 12.0  # so near a team's colour, a shirt is always the team's
+SAME = 12.0  # so near a team's colour, a shirt is always the team's, and half of them must be
 OTHER = 30.0  # so far from it, it never is
 REACH = 3.0  # between those: times the team's own spread
 APART = 6.0  # spreads between two teams; one crowd that is cut in half has about 4
@@ -32,11 +32,12 @@ def teams(shirts: np.ndarray, presence: np.ndarray) -> np.ndarray:
     side, distance = distances.argmin(0), distances.min(0)
     spread = _median(distance[distance < OTHER], presence[distance < OTHER])
     gap = np.linalg.norm(centres[0] - centres[1])
-    side[distance > np.clip(REACH * spread, SAME, OTHER)] = -1
+    reach = np.clip(REACH * spread, SAME, OTHER)
+    side[distance > reach] = -1
     smaller, larger = sorted(presence[side == team].sum() for team in (0, 1))
     tried = _longest(colours[side < 0], presence[side < 0])
-    third = ((_distances(tried, colours[side < 0]) < SAME) @ presence[side < 0]).max(initial=0)
-    clear = gap > max(APART * spread, SAME) and third < RIVAL * smaller
+    third = ((_distances(tried, colours[side < 0]) < reach) @ presence[side < 0]).max(initial=0)
+    clear = spread <= SAME and gap > max(APART * spread, SAME) and third < RIVAL * smaller
     manned = smaller >= FEWEST and smaller + larger >= MOST * presence.sum()
     return side if clear and manned else nobody
 
