@@ -58,6 +58,20 @@ def test_only_subscribers_subscribe(keys):
             until_heard(publisher, lambda: next(other))
 
 
+def test_the_viewers_own_endpoint_opens_no_other(keys):
+    with closing(Publisher(ANY_PORT, keys / "fusion")) as publisher:
+        publisher.also_at(private := f"ipc://{keys / 'v'}")
+        viewer, keyless, camera = (
+            subscribe_all(private, 20),
+            subscribe_all(publisher.endpoint, 20),
+            subscribe_all(publisher.endpoint, 20, keys / "goal"),
+        )
+        assert until_heard(publisher, lambda: next(viewer)) == STATUS
+        for stranger in (keyless, camera):
+            with pytest.raises(PosecastError, match="key"):
+                until_heard(publisher, stranger.__next__)
+
+
 def test_more_keys_leave_the_old_ones_and_secrets_are_private(keys):
     before = client_options(keys / "goal")
     make_keys(keys, {"cameras": ["goal", "bench"]})

@@ -11,6 +11,7 @@ from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 import av
+import numpy as np
 import pytest
 from processes import DEADLINE, free_endpoint, free_port, until
 from scenes import Scene, crowd, ring
@@ -146,6 +147,24 @@ def test_a_launch_file_and_nodes_started_by_hand_agree_and_dont_collide(start):
     assert Path("launched.jsonl").read_bytes() == Path("by-hand.jsonl").read_bytes()
 
 
+def test_a_span_keeps_the_times_and_poses_of_the_whole_and_exports_leave_nothing_else(start):
+    before = set(Path().iterdir())
+    runs = [
+        start("run", *FILES, *KNOWN, "--out=whole.jsonl"),
+        start("run", *FILES, *KNOWN, "--start=2", "--end=0:06", "--out=part.jsonl"),
+        start("run", *FILES, *KNOWN, "--start=2", "--end=0:06", "--out=part.CSV"),
+    ]
+    assert [finish(run)[0] for run in runs] == [0] * 3
+    made = {path.name for path in set(Path().iterdir()) - before}
+    assert made == {"whole.jsonl", "part.jsonl", "part.CSV"}
+    whole, part = instants("whole.jsonl")[50:150], instants("part.jsonl")
+    assert [poses.time for poses in part] == pytest.approx([poses.time for poses in whole])
+    for ours, theirs in zip(part[10:-10], whole[10:-10], strict=True):
+        assert np.abs(np.sort(ours.xyz[:, 0], 0) - np.sort(theirs.xyz[:, 0], 0)).max() < 0.02
+    assert finish(start("export", "part.jsonl", "later.csv"))[0] == 0
+    assert Path("later.csv").read_bytes() == Path("part.CSV").read_bytes()
+
+
 def children(run):
     """The fusion node and the cameras, with any that restarted last."""
     return [*map(int, Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text().split())]
@@ -208,6 +227,9 @@ def test_every_process_ends_with_a_killed_launcher(start):
         ([*FILES, "--offset", "cam7=1"], "given for cam7"),
         ([*FILES, "--out", FILES[1]], "is an input"),
         ([*FILES, "--speed=rtsp://me:secret@127.0.0.1"], "arguments: --speed=rtsp://... "),
+        ([*FILES, "--out", "poses.fbx"], "--out writes .jsonl, .bvh"),
+        ([*FILES, "--start", "1:00"], "no frame from 60 s on"),
+        ([*FILES, "--start", "3", "--end", "2"], "not before --end"),
         (["a.jsonl", "b.jsonl"], "no people were found"),
         ([*FILES, "--state", "b.jsonl"], "b.jsonl: "),
         (["a.jsonl", FILES[0]], "a: "),
