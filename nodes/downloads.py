@@ -10,6 +10,7 @@ import sysconfig
 import tempfile
 import zipfile
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 import platformdirs
@@ -81,8 +82,8 @@ DEMO = Bundle(
     "pose2sim==0.10.49",
     "demo",
     {
-        f"Pose2Sim/Demo_SinglePerson/videos/{name}.mp4": digest
-        for name, digest in {
+        f"Pose2Sim/Demo_SinglePerson/videos/{name}.mp4": sha256
+        for name, sha256 in {
             "cam01": "cf4f2816c86bea4bfbea255333d8626ff32a3ecabdab8b0fb147cea9167fde3a",
             "cam02": "94ff87cf978b8406e8aa36ab3c5362e72848994e87652f0dc7a33c315e8e0442",
             "cam03": "b8b329f832f178f27ecb78d024d5026b96c6adb36c387bfe2c0af85eab8a11ca",
@@ -106,8 +107,8 @@ class Model:
         return fetch(self.bundle)[self.member]
 
     def is_cached(self) -> bool:
-        member, digest = list(self.bundle.members.items())[self.member]
-        return _intact(cache_folder() / self.bundle.folder / PurePosixPath(member).name, digest)
+        member, sha256 = list(self.bundle.members.items())[self.member]
+        return _intact(cache_folder() / self.bundle.folder / PurePosixPath(member).name, sha256)
 
 
 CATALOGUE = {
@@ -160,7 +161,7 @@ def fetch(bundle: Bundle) -> list[Path]:
     folder = cache_folder() / bundle.folder
     paths = {member: folder / PurePosixPath(member).name for member in bundle.members}
     try:
-        if not all(_intact(paths[member], digest) for member, digest in bundle.members.items()):
+        if not all(_intact(paths[member], sha256) for member, sha256 in bundle.members.items()):
             folder.mkdir(parents=True, exist_ok=True)
             for member, data in _download(bundle, folder).items():
                 store(paths[member], data)
@@ -170,6 +171,12 @@ def fetch(bundle: Bundle) -> list[Path]:
             "Set POSECAST_CACHE to a folder that you can write to"
         ) from None
     return list(paths.values())
+
+
+def digest(path: Path) -> str:
+    """A file's SHA-256, which a process works out again only if the file has changed."""
+    state = path.stat()
+    return _digest(path, state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns)
 
 
 def store(path: Path, data: bytes) -> None:
@@ -202,8 +209,14 @@ def _chosen(choice: Path | str, option: str, pattern: str) -> Path:
     return found[0]
 
 
-def _intact(path: Path, digest: str) -> bool:
-    return path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == digest
+def _intact(path: Path, expected: str) -> bool:
+    return path.is_file() and digest(path) == expected
+
+
+@lru_cache(64)
+def _digest(path: Path, *state: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _download(bundle: Bundle, folder: Path) -> dict[str, bytes]:

@@ -126,7 +126,7 @@ def _video_frames(source: str, near: float) -> Iterator[Frame]:
     """The frames from the last key frame before `near` seconds on, or from an earlier one."""
     with _open(source) as container:
         stream = _video_stream(container, source)
-        stream.thread_count = 1  # frame threads cost CPU time and a frame of delay each
+        stream.codec_context.thread_count = 1  # threads cost CPU time and a frame of delay each
         clock, framer = _Clock(1 / float(stream.guessed_rate or 25)), Framer(stream)
 
         def timed(packets: Iterable[av.Packet]) -> Iterator[Frame]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nodes.camera.network import Network, Recipe, sigmoid
+from nodes.camera.network import Recipe, load_network, sigmoid
 from nodes.camera.reading import CELLS, Reading
 from streamer.skeleton import indices
 
@@ -31,11 +31,11 @@ RECIPE = Recipe("BlazePose", outputs=((LANDMARKS * 5,), (1,), (CELLS, CELLS, LAN
 
 class BlazePose:
     def __init__(self, path: Path, threads: int = 1) -> None:
-        self._network = Network(path, RECIPE, threads)
-        self.side = self._network.side
+        self._network = load_network(path, RECIPE, threads)
+        self.side = max(self._network.shape)
 
     def read(self, pixels: np.ndarray) -> Reading:
-        regressed, presence, logits = self._network(pixels)
+        (regressed,), (presence,), (logits,) = self._network(pixels[None])
         cells = regressed.reshape(LANDMARKS, 5)[:, :2] * (CELLS / self.side)
         cells, peaks = refined(cells, logits)
         marks = np.column_stack([cells, np.maximum(peaks, 1e-6)])

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from nodes.camera.boxes import around, mapped, radius, to_picture
-from nodes.camera.network import Network, Recipe, sigmoid
+from nodes.camera.network import Recipe, load_network, sigmoid
 from streamer.frame import Frame
 
 GRIDS = ((28, 2), (14, 2), (7, 6))  # the detector's anchors: cells a side, anchors a cell
@@ -21,14 +21,14 @@ class Finder:
         anchors = np.vstack([_anchors(cells).repeat(each, axis=0) for cells, each in GRIDS])
         outputs = (len(anchors), 12), (len(anchors), 1)
         recipe = Recipe("BlazePose detector", outputs, mean=(127.5,), scale=(127.5,))
-        self._network = Network(path, recipe, threads)
-        self._anchors = anchors * self._network.side - 0.5
+        self._network = load_network(path, recipe, threads)
+        self._anchors = anchors * max(self._network.shape) - 0.5
 
     def __call__(self, frame: Frame, tile: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Boxes (people, 2, 2) and the middles of their heads (people, 2), likeliest first."""
-        side = self._network.side
+        side = max(self._network.shape)
         matrix = to_picture(tile, side)
-        offsets, logits = self._network(frame.crop(matrix, (side, side)))
+        (offsets,), (logits,) = self._network(frame.crop(matrix, (side, side))[None])
         scores = sigmoid(logits[:, 0])
         left = np.flatnonzero(scores > LIKELY)
         left = left[np.argsort(-scores[left], kind="stable")]

@@ -1,28 +1,24 @@
-"""A network file, compiled by OpenVINO for this processor."""
+"""A network file, and the fastest way that this processor has to run it."""
 
 import contextlib
 import hashlib
-import sys
+import importlib.util
+import os
+import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
+import cv2
 import numpy as np
 
 from nodes.downloads import cache_folder, store
 from streamer.errors import PosecastError
 from streamer.text import blaming
 
-# Importing OpenVINO sends a usage event to a third party, unless it cannot import this module.
-sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-
-import openvino as ov  # noqa: E402
-
 Shape = tuple[int, ...]
-FRONTEND_ERRORS = (
-    ov.frontend.GeneralFailure,
-    ov.frontend.OpConversionFailure,
-    ov.frontend.OpValidationFailure,
-)
+AVX2, FMA, AVX512 = 11, 12, 13  # OpenCV's numbers for these features
 
 
 @dataclass(frozen=True)
@@ -40,23 +36,42 @@ class Recipe:
         return PosecastError(f"{path} is not a {self.kind} model, or is damaged")
 
 
-class Network:
-    """Takes a uint8 picture and gives the chosen outputs. The rest is not computed."""
+class Network(Protocol):
+    """Gives a recipe's outputs. The rest is not computed."""
 
-    def __init__(self, path: Path, recipe: Recipe, threads: int) -> None:
-        with blaming(path):
-            self._request = _compiled(path, recipe, threads).create_infer_request()
-        self._input = self._request.get_input_tensor().data[0]
-        self._outputs = [tensor.data[0] for tensor in self._request.output_tensors]
-        self.shape: Shape = self._input.shape[:2]  # height and width
-        self.side = max(self.shape)
-        self.output_shapes: list[Shape] = [output.shape for output in self._outputs]
+    shape: Shape  # the height and width of the pictures that it takes
+    output_shapes: list[Shape]
 
-    def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
-        """The outputs without their batch axis. The next call overwrites them."""
-        self._input[:] = pixels
-        self._request.infer(share_outputs=True)
-        return self._outputs
+    def __call__(self, pixels: np.ndarray, /) -> list[np.ndarray]:
+        """Float32 outputs (pictures, ...) for uint8 pictures (pictures, height, width, 3)."""
+
+
+def load_network(path: Path, recipe: Recipe, threads: int) -> Network:
+    has_openvino = importlib.util.find_spec("openvino") is not None
+    with blaming(path):
+        if recipe.outputs and _suits_our_kernels(has_openvino):
+            from nodes.camera.engines.avx2 import Avx2
+
+            with contextlib.suppress(ValueError):  # OpenVINO knows more kinds of layer
+                return Avx2(path, recipe, threads)
+        if not has_openvino:
+            raise PosecastError(f"{path} needs OpenVINO on this processor: pip install openvino")
+        from nodes.camera.engines.vino import Vino
+
+        return Vino(path, recipe, threads)
+
+
+def cached(key: object, make: Callable[[], bytes]) -> bytes:
+    """What `make` gave last time for this key. It is machine code, so a checksum guards it."""
+    path = cache_folder() / "compiled" / hashlib.sha256(repr(key).encode()).hexdigest()
+    with contextlib.suppress(OSError), path.open("rb", buffering=0) as file:
+        checksum, data = file.read(4), file.read()
+        if data and checksum == zlib.crc32(data).to_bytes(4):
+            return data
+    data = make()
+    with contextlib.suppress(OSError):
+        store(path, zlib.crc32(data).to_bytes(4) + data)
+    return data
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:
@@ -64,43 +79,11 @@ def sigmoid(logits: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(0.5 * logits)
 
 
-def _compiled(path: Path, recipe: Recipe, threads: int) -> ov.CompiledModel:
-    core = ov.Core()
-    has_bfloat16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-    settings = {
-        "INFERENCE_PRECISION_HINT": "bf16" if has_bfloat16 else "f32",
-        "INFERENCE_NUM_THREADS": threads,
-        "ENABLE_CPU_PINNING": False,  # or every camera node would pick the same core
-    }
-    machine = ov.get_version(), core.get_property("CPU", "FULL_DEVICE_NAME")
-    key = repr((machine, settings, recipe)).encode()
-    cached = cache_folder() / "compiled" / hashlib.sha256(key + path.read_bytes()).hexdigest()
-    # OpenVINO's own cache writes in place, and camera nodes all start at once.
-    with contextlib.suppress(OSError, RuntimeError):
-        return core.import_model(cached.read_bytes(), "CPU", settings)
-    try:
-        compiled = core.compile_model(_trimmed(core, path, recipe), "CPU", settings)
-    except (RuntimeError, KeyError, ValueError, *FRONTEND_ERRORS):
-        raise recipe.refusal(path) from None
-    with contextlib.suppress(OSError):
-        store(cached, compiled.export_model().getvalue())
-    return compiled
-
-
-def _trimmed(core: ov.Core, path: Path, recipe: Recipe) -> ov.Model:
-    model = core.read_model(path)
-    wanted = dict(zip("NCHW", (1, 3, *recipe.size), strict=True))
-    axes = zip(recipe.layout, model.input().partial_shape, strict=True)
-    if model.is_dynamic():
-        model.reshape([axis if axis.is_static else wanted[name] for name, axis in axes])
-    if model.is_dynamic() or model.input().shape[recipe.layout.index("C")] != 3:
-        raise ValueError("no model of colour pictures with outputs of a fixed size")
-    if recipe.outputs:
-        results = {tuple(result.shape)[1:]: result for result in model.get_results()}
-        model = ov.Model([results[shape] for shape in recipe.outputs], model.get_parameters())
-    steps = ov.preprocess.PrePostProcessor(model)
-    steps.input().tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC"))
-    steps.input().model().set_layout(ov.Layout(recipe.layout))
-    pixels = steps.input().preprocess().convert_element_type(ov.Type.f32)
-    pixels.mean(list(recipe.mean)).scale(list(recipe.scale))
-    return steps.build()
+def _suits_our_kernels(has_openvino: bool) -> bool:
+    """With AVX-512, OpenVINO has vectors twice as wide as ours, and often bfloat16."""
+    wish = os.environ.get("POSECAST_ENGINE", "").lower()
+    if wish not in ("", "avx2", "openvino"):
+        raise PosecastError(f"POSECAST_ENGINE must be avx2 or openvino, not {wish}")
+    has_avx2, has_fma, has_avx512 = map(cv2.checkHardwareSupport, (AVX2, FMA, AVX512))
+    wanted = wish == "avx2" if wish else not (has_avx512 and has_openvino)
+    return wanted and has_avx2 and has_fma

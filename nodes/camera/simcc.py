@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nodes.camera.network import Network, Recipe
+from nodes.camera.network import Recipe, load_network
 from nodes.camera.reading import CELLS, Reading
 from streamer.layouts import LAYOUTS
 from streamer.skeleton import JOINTS, indices, pairs
@@ -28,8 +28,8 @@ REACH = 1.1  # the circle around the body, over the distance from the hips to th
 
 class SimCC:
     def __init__(self, path: Path, threads: int = 1) -> None:
-        self._network = Network(path, RECIPE, threads)
-        self.side, (height, width) = self._network.side, self._network.shape
+        self._network = load_network(path, RECIPE, threads)
+        self.side, (height, width) = max(self._network.shape), self._network.shape
         match self._network.output_shapes:
             case [(joints, across), (same, down)] if joints == same and joints in NAMES:
                 if width > height or across * height != down * width:
@@ -42,7 +42,7 @@ class SimCC:
         self._columns = slice((height - width) // 2, (height + width) // 2)
 
     def read(self, pixels: np.ndarray) -> Reading:
-        x, y = (bins[self._rows] for bins in self._network(pixels[:, self._columns]))
+        x, y = (bins[0, self._rows] for bins in self._network(pixels[None, :, self._columns]))
         left = (y.shape[1] - x.shape[1]) // 2
         both = np.zeros((2, *y.shape), np.float32)
         both[0, :, left : left + x.shape[1]], both[1] = x, y

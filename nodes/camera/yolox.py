@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from nodes.camera.boxes import mapped, to_picture, upright
-from nodes.camera.network import Network, Recipe
+from nodes.camera.network import Recipe, load_network
 from streamer.frame import Frame
 
 RECIPE = Recipe("YOLOX (undecoded grid)", scale=(1.0,), layout="NCHW", size=(416, 416))
@@ -21,7 +21,7 @@ class Yolox:
     """Looks at one tile of a frame, for people who are upright in it. Class 0 is a person."""
 
     def __init__(self, path: Path, threads: int = 1) -> None:
-        self._network = Network(path, RECIPE, threads)
+        self._network = load_network(path, RECIPE, threads)
         height, width = self._network.shape
         self._grid = np.array(
             [(x, y, s) for s in STRIDES for y in range(height // s) for x in range(width // s)]
@@ -36,7 +36,7 @@ class Yolox:
         """Boxes (people, 2, 2) and the middles of their heads (people, 2), likeliest first."""
         height, width = self._network.shape
         matrix = to_picture(tile, min(height, width))
-        (rows,) = self._network(frame.crop(matrix, (width, height))[..., ::-1])
+        ((rows,),) = self._network(frame.crop(matrix, (width, height))[None, ..., ::-1])
         scores = rows[:, 4] * rows[:, 5]
         likely = np.flatnonzero(scores > LIKELY)
         rows, grid = rows[likely], self._grid[likely]

@@ -1,0 +1,1 @@
+"""What runs a network file on the processor. `nodes.camera.network` chooses."""
