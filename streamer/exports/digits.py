@@ -46,7 +46,8 @@ def cells(values: np.ndarray, decimals: int, before: str, missing: str = "") -> 
         rest = higher
     if spare := -decimals % 3:
         text.view(np.uint8)[..., -spare - (places > 1) :] = 0
-    text[unknown, 1:] = [_packed(missing), *[0] * (groups + places - 1)]
+    text[unknown, 1:] = 0
+    text[unknown, 1] = _packed(missing)
     return text.view(np.uint8)
 
 
