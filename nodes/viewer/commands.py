@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
     from nodes.viewer.footage import Footage
     from nodes.viewer.reel import Reel
+    from streamer.sources import Request
 
 RESOLUTIONS = {f"{height}p": (height * 16 // 9, height) for height in (360, 720, 1080, 2160)}
 NICENESS = 10  # a tenth of a busy node's share of a core; with less, the page would stand still
@@ -53,7 +54,7 @@ def add_commands(commands: Any) -> None:
 
 def view(
     target: str,
-    sources: Sequence[str] = (),
+    sources: Sequence[str | Request] = (),
     port: int | None = None,
     keys: str | None = None,
     **feeds: Any,
@@ -142,7 +143,7 @@ def _endpoint(target: str, has_feeds: bool) -> str | None:
 def _opened(
     stack: ExitStack,
     recording: str,
-    sources: Sequence[str],
+    sources: Sequence[str | Request],
     keypoints: str | None = None,
     detect: bool = False,
     **reading: str,
@@ -154,7 +155,7 @@ def _opened(
 
     completed = Options().updated(reading).completed
     reel = stack.enter_context(closing(Reel(Path(recording).expanduser())))
-    requests = [completed(Request.parse(text)) for text in sources]
+    requests = [completed(Request.parse(s) if isinstance(s, str) else s) for s in sources]
     folder = completed(Request(os.path.expanduser(keypoints))) if keypoints else None
     return reel, [stack.enter_context(closing(f)) for f in gathered(reel, requests, folder, detect)]
 

@@ -107,7 +107,8 @@ def featuring(instants: Iterable[Instant], person: int | None) -> Iterator[Insta
 
 def film_rate(rate: float) -> Fraction:
     """The recording's rate, or a whole part of it. Those of television come out exact."""
-    rate = max(SLOWEST, rate / math.ceil(rate / FASTEST - 0.01))
+    rate = max(SLOWEST, rate)
+    rate /= math.ceil(rate / FASTEST - 0.01)
     usual = Fraction(round(rate)), Fraction(round(rate * 1.001) * 1000, 1001)
     nearest = min(usual, key=lambda exact: abs(exact - rate))
     return nearest if abs(nearest - rate) < 0.01 else Fraction(rate).limit_denominator(100)
@@ -125,8 +126,8 @@ def write(
         container.metadata["comment"] = SIGNATURE
         stream = container.add_stream("libx264", rate, ENCODING)
         assert isinstance(stream, av.VideoStream)
-        stream.width, stream.height, stream.pix_fmt = *size, "yuv420p"
         codec = stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = *size, "yuv420p"
         codec.colorspace, codec.color_range, codec.thread_type = BT601, LIMITED, "FRAME"
         codec.color_primaries = codec.color_trc = BT709
         for picture in pictures:

@@ -1,5 +1,6 @@
 """What each camera of a recording showed: its pictures and its 2D poses, at any instant."""
 
+import math
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -46,7 +47,7 @@ class Footage:
         """`sources` are the camera's pictures, its keypoints, or both."""
         self.name, self.paths = name, [Path(source.location) for source in sources]
         self.clock: Clock | None = None  # from its own time to that of the poses
-        self.first_time = 0.0  # of its first frame
+        self.first_time, self.last_time = 0.0, math.inf  # of its frames, as far as is known
         self._frames: Cursor[Frame] | None = None
         self._points: Cursor[np.ndarray] | None = None
         self._first_stamp: Stamp | None = None
@@ -91,7 +92,7 @@ class Footage:
         with closing(read(0)) as frames:
             _, first = next(frames)
         self._frames, self.size, self._first_stamp = Cursor(read), first.size, first.stamp
-        self.first_time = 0.0
+        self.first_time, self.last_time = 0.0, math.inf
 
     def _open_keypoints(self, source: Source) -> None:
         def read_all(_: float) -> Timed[np.ndarray]:
@@ -99,10 +100,10 @@ class Footage:
 
         first: Keypoints = next(source.keypoints())
         self.size, self.first_time, self._first_stamp = first.size, first.time, first.stamp
-        in_one_file = source.kind == "keypoints"
-        self._points = Cursor(
-            partial(_keypoints_from, Lines(Path(source.location))) if in_one_file else read_all
-        )
+        self._points = Cursor(read_all)
+        if source.kind == "keypoints":
+            lines = Lines(Path(source.location))
+            self._points, self.last_time = Cursor(partial(_keypoints_from, lines)), lines.end
 
 
 def _keypoints_from(lines: Lines, start: float) -> Timed[np.ndarray]:
@@ -180,7 +181,11 @@ def _clock(reel: Reel, name: str, first: Footage) -> Clock | None:
     if reel.status is None or name not in reel.status.cameras:
         return None
     camera, reference = reel.status.cameras[name], reel.status.cameras[reel.names[0]]
-    # Keypoints may start at any time. If the recording starts then too, both skipped the start.
-    late = first.name == reel.names[0] and abs(first.first_time - reel.start) > NEAR / 10
-    origin = first.first_time if late else 0.0
+    origin = _origin(reel, first) if first.name == reel.names[0] else 0.0
     return Clock(camera.offset - reference.offset - origin, camera.drift_ppm / 1e6)
+
+
+def _origin(reel: Reel, first: Footage) -> float:
+    """The first camera's own time at the poses' 0. What `run --start` saved lacks the start."""
+    trimmed = first.last_time - first.first_time < reel.end - reel.start / 2
+    return first.first_time - reel.start * trimmed
