@@ -139,6 +139,11 @@ def models(model: Path | str | None = None, detector: Path | str | None = None) 
     return Models(landmarks, _chosen(detector or "blazepose", "--detector", FINDER))
 
 
+def is_onnx(path: Path) -> bool:
+    """Any other model is taken for one of BlazePose's."""
+    return path.suffix.lower() == ".onnx"
+
+
 def named(name: str) -> Model:
     if name.lower() not in CATALOGUE:
         raise PosecastError(f"no model is called {name}; choose from {', '.join(CATALOGUE)}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 import av
 import cv2
@@ -13,6 +13,7 @@ from streamer.messages import Stamp
 # The red and blue shares of luma, by H.273 matrix code. Untagged video is BT.601, as in FFmpeg.
 LUMA = {1: (0.2126, 0.0722), 7: (0.212, 0.087), 9: (0.2627, 0.0593), 10: (0.2627, 0.0593)}
 BT601 = (0.299, 0.114)
+GREY = 128  # U and V where there is no colour
 FULL_RANGE = 2  # FFmpeg's AVCOL_RANGE_JPEG
 
 
@@ -48,7 +49,7 @@ class Frame:
             for plane in picture.planes[:3]
         ]
         full = picture.color_range == FULL_RANGE or picture.format.name.startswith("yuvj")
-        return cls(time, size, planes, turn, _yuv_to_rgb(picture.colorspace, full))
+        return cls(time, size, planes, turn, yuv_to_rgb(picture.colorspace, full))
 
     def rgb(self) -> np.ndarray:
         """The whole upright picture: (height, width, 3) uint8."""
@@ -61,7 +62,7 @@ class Frame:
         """
         if self.to_rgb is None:
             return self._warp(self.planes[0], to_picture, size, 0)
-        blacks = zip(self.planes, (0, 128, 128), strict=True)
+        blacks = zip(self.planes, (0, GREY, GREY), strict=True)
         yuv = cv2.merge([self._warp(plane, to_picture, size, black) for plane, black in blacks])
         return cv2.transform(yuv, self.to_rgb)
 
@@ -71,7 +72,7 @@ class Frame:
 
     def stored(self, xy: np.ndarray) -> np.ndarray:
         """Where upright pixels (rows, columns, 2) are stored, in this frame and those like it."""
-        return cv2.transform(xy, self._to_plane(self.planes[0])).astype(np.float32)
+        return cv2.transform(xy, self.to_plane(self.planes[0], np.eye(2, 3))).astype(np.float32)
 
     def grey_at(self, stored: np.ndarray) -> np.ndarray:
         """The brightness (rows, columns) at places from `stored`."""
@@ -86,20 +87,27 @@ class Frame:
         step_x, step_y = axes.sum(1).astype(int)
         return np.ascontiguousarray(upright[::step_y, ::step_x])
 
-    def _to_plane(self, plane: np.ndarray) -> np.ndarray:
-        """The (2, 3) map from upright pixels to those of `plane`."""
-        extent = np.array(plane.shape[1::-1])
-        linear = (extent / self.planes[0].shape[1::-1])[:, None] * np.linalg.inv(self.turn)
-        return np.column_stack([linear, (extent - 1 - linear @ (np.array(self.size) - 1)) / 2])
+    def to_plane(self, plane: np.ndarray, to_picture: np.ndarray) -> np.ndarray:
+        """Maps (..., 2, 3) that end in the upright picture, carried on to one of the planes."""
+        stored = self.planes[0].shape[:2], plane.shape[:2]
+        linear, shift = _to_plane(self.size, *stored, *self.turn.flat)
+        return linear @ to_picture + shift
 
     def _warp(
         self, plane: np.ndarray, to_picture: np.ndarray, size: tuple[int, int], black: int
     ) -> np.ndarray:
-        from_picture = self._to_plane(plane)
-        to_plane = from_picture[:, :2] @ to_picture
-        to_plane[:, 2] += from_picture[:, 2]
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        return cv2.warpAffine(plane, to_plane, size, flags=flags, borderValue=(black,) * 3)
+        matrix, flags = self.to_plane(plane, to_picture), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(plane, matrix, size, flags=flags, borderValue=(black,) * 3)
+
+
+@lru_cache(64)
+def _to_plane(
+    size: tuple[int, int], first: tuple[int, int], plane: tuple[int, int], *turn: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The map from upright pixels to a plane's: its linear part (2, 2), and the rest (2, 3)."""
+    extent = np.array(plane[::-1])
+    linear = (extent / first[::-1])[:, None] * np.linalg.inv(np.reshape(turn, (2, 2)))
+    return linear, np.outer((extent - 1 - linear @ (np.array(size) - 1)) / 2, (0, 0, 1))
 
 
 def _grey(pixels: np.ndarray) -> np.ndarray:
@@ -107,10 +115,11 @@ def _grey(pixels: np.ndarray) -> np.ndarray:
 
 
 @cache
-def _yuv_to_rgb(colorspace: int, full_range: bool) -> np.ndarray:
+def yuv_to_rgb(colorspace: int, full_range: bool) -> np.ndarray:
+    """`Frame.to_rgb` for an H.273 matrix code."""
     red, blue = LUMA.get(colorspace, BT601)
     luma = np.array([red, 1 - red - blue, blue])
     u, v = ((0, 0, 1) - luma) / (2 - 2 * blue), ((1, 0, 0) - luma) / (2 - 2 * red)
     gain = np.ones(3) if full_range else np.array([219, 224, 224]) / 255
     linear = np.linalg.inv(gain[:, None] * np.array([luma, u, v]))
-    return np.column_stack([linear, -linear @ (0 if full_range else 16, 128, 128)])
+    return np.column_stack([linear, -linear @ (0 if full_range else 16, GREY, GREY)])

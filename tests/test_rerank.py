@@ -14,7 +14,7 @@ from nodes.camera.pace import Pace
 from nodes.camera.pitch import Pitch
 from nodes.camera.ranking import Candidates
 from nodes.camera.reading import CELLS, Reading
-from nodes.camera.rerank.limbs import LIMBS, RECIPES, candidates, heatmaps
+from nodes.camera.rerank.limbs import LIMBS, RECIPES, candidates, heatmaps, modes
 from nodes.camera.rerank.perceptron import fit
 from nodes.camera.rerank.ranker import Ranked, Reranker
 from nodes.camera.rerank.training import train
@@ -48,7 +48,7 @@ def reading(points, *more):
     for joint, (x, y, peak) in [*enumerate(points), *more]:
         heat[..., joint] += peak * np.exp(-((columns - x) ** 2 + (rows - y) ** 2) / 8)
     logits = np.log(heat / (1 - heat)).astype("f4")
-    return Reading(points, logits, np.arange(len(JOINTS)), None, None, 1.0)
+    return Reading(points, logits, np.arange(len(JOINTS)), None, 1.0)
 
 
 def test_a_sure_pose_costs_nothing_unless_it_leaps():
@@ -62,7 +62,7 @@ def test_a_sure_pose_costs_nothing_unless_it_leaps():
 def test_candidates_come_from_modes_exchanges_and_the_last_frame():
     seen = reading(view(60, 0.4), (WRIST, (50, 10, 0.3)))
     own = seen.points[LIMBS]
-    found = candidates(heatmaps(seen), own, own, own + 2)[..., :2]
+    found = candidates(heatmaps(seen), modes(heatmaps(seen), own), own, own, own + 2)[..., :2]
     assert (found[:, 0] == own[..., :2]).all() and (found[0, :, 0, 2] == (50, 10)).all(1).any()
     for wanted in own[:, ::-1], own + 2:
         assert (found == wanted[:, None, ..., :2]).all((0, 2, 3, 4)).any()

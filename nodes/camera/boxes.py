@@ -25,11 +25,13 @@ def around(hips: np.ndarray, top: np.ndarray) -> np.ndarray:
     return np.stack([hips, margin * up], axis=-2)
 
 
-def loosened(box: np.ndarray, joints: np.ndarray) -> np.ndarray:
-    """The same box for a large person, and a roomier one for a small one."""
-    reach, fitted = np.linalg.norm(joints - box[0], axis=1).max(), max(radius(box), 1e-6)
-    loose = max(LOOSE * reach / fitted, 1) if reach < LOOSE_REACHES[1] else 1
-    return box * [[1], [np.interp(reach, LOOSE_REACHES, (loose, 1))]]
+def loosened(boxes: np.ndarray, joints: np.ndarray) -> np.ndarray:
+    """The same box for a large person (..., joints, 2), and a roomier one for a small one."""
+    reach = np.linalg.norm(joints - boxes[..., :1, :], axis=-1).max(-1)
+    loose = np.maximum(LOOSE * reach / np.maximum(radius(boxes), 1e-6), 1)
+    roomier = boxes.copy()
+    roomier[..., 1, :] *= (1 + (loose - 1) * np.interp(reach, LOOSE_REACHES, (1, 0)))[..., None]
+    return roomier
 
 
 def steadied(used: np.ndarray, fitting: np.ndarray) -> np.ndarray:
@@ -59,16 +61,23 @@ def misfit(used: np.ndarray, fitting: np.ndarray) -> np.ndarray:
     return np.linalg.norm(fitting - used, axis=(-2, -1)) / radius(used)
 
 
-def to_picture(box: np.ndarray, side: int) -> np.ndarray:
-    """The (2, 3) map from the pixels of a crop, `side` wide, to those of the picture."""
-    (x, y), (up_x, up_y) = box.tolist()
-    cos, sin, middle = -2 * up_y / side, 2 * up_x / side, (side - 1) / 2
-    return np.array([[cos, -sin, x - middle * (cos - sin)], [sin, cos, y - middle * (sin + cos)]])
+def to_picture(boxes: np.ndarray, side: int) -> np.ndarray:
+    """The maps (..., 2, 3) from the pixels of crops, `side` wide, to those of the picture."""
+    down = boxes[..., 1, :] * (-2 / side)
+    across = down[..., ::-1] * (1, -1)
+    return np.stack([across, down, boxes[..., 0, :] - (side - 1) / 2 * (across + down)], axis=-1)
+
+
+def inverted(maps: np.ndarray) -> np.ndarray:
+    """The way back for maps (..., 2, 3) that only turn, scale and shift."""
+    linear = maps[..., :2].mT / ((maps[..., :1, :2] ** 2).sum(-1, keepdims=True) + 1e-12)
+    return np.concatenate([linear, -linear @ maps[..., 2:]], axis=-1)
 
 
 def mapped(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """Points (..., 2) through a (2, 3) map."""
-    return points @ matrix[:, :2].T + matrix[:, 2]
+    """Points (..., 2) through a (2, 3) map, or (..., maps, points, 2) through (maps, 2, 3)."""
+    shift = matrix[:, 2] if matrix.ndim == 2 else matrix[:, None, :, 2]
+    return points @ matrix[..., :2].mT + shift
 
 
 def moved(box: np.ndarray, motion: np.ndarray) -> np.ndarray:

@@ -1,23 +1,27 @@
 """Joints for the people in given boxes: the contract, and the estimator built on a pose network."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-import cv2
 import numpy as np
 
+from nodes.camera.arrays import Array
 from nodes.camera.blazepose import BlazePose
-from nodes.camera.boxes import around, loosened, mapped, misfit, to_picture, upright
+from nodes.camera.boxes import around, inverted, loosened, mapped, misfit, to_picture, upright
 from nodes.camera.estimators import Choice
-from nodes.camera.neighbours import paint_out
+from nodes.camera.neighbours import Figures, crops, figures
 from nodes.camera.ranking import Candidates
 from nodes.camera.reading import CELLS, Reading, scores
-from nodes.camera.rerank.ranker import Reranker
+from nodes.camera.rerank.ranker import Reranker, doubts
 from nodes.camera.simcc import SimCC
-from nodes.downloads import models
+from nodes.downloads import is_onnx, models
 from streamer.frame import Frame
 from streamer.skeleton import ARMS, JOINTS, LEGS, indices
+
+if TYPE_CHECKING:
+    from nodes.camera.gpu.card import Card
 
 OUTSIDE = 0.05  # the most that a joint beyond the picture's edge can score
 TELLING = np.concatenate([indices("nose"), ARMS.ravel(), LEGS[:3].ravel()])
@@ -52,21 +56,25 @@ class Reader(Protocol):
 
     side: int  # of the square crop that it takes, in pixels
 
-    def read(self, pixels: np.ndarray) -> Reading: ...
+    def read(self, pixels: Array) -> Reading:
+        """For a batch of crops."""
 
 
 @dataclass(frozen=True, slots=True)
 class Look:
-    """A reading, and where in the picture it was taken."""
+    """A reading of one crop or of a batch, and where in the picture it was taken."""
 
     reading: Reading
-    to_picture: np.ndarray  # (2, 3), from cells
+    to_picture: np.ndarray  # (..., 2, 3), from cells
     size: tuple[int, int]  # the picture's
+
+    def __getitem__(self, rows: int | np.ndarray) -> "Look":
+        return Look(self.reading[rows], self.to_picture[rows], self.size)
 
     def box(self) -> np.ndarray:
         """The box that fits the pose."""
-        box = around(*mapped(self.reading.circle, self.to_picture))
-        return loosened(box, mapped(self.reading.points[:, :2], self.to_picture))
+        hips, top = mapped(self.reading.circle, self.to_picture).swapaxes(0, -2)
+        return loosened(around(hips, top), mapped(self.reading.points[..., :2], self.to_picture))
 
     def placed(self, points: np.ndarray) -> np.ndarray:
         """Joints (..., 3) in pixels and with scores, from cells and peaks."""
@@ -75,9 +83,9 @@ class Look:
         return np.concatenate([xy, score[..., None]], axis=-1)
 
     def in_cells(self, points: np.ndarray) -> np.ndarray:
-        """The same joints (joints, 2 or 3), placed in cells."""
-        xy = mapped(points[:, :2], cv2.invertAffineTransform(self.to_picture))
-        return np.column_stack([xy, points[:, 2:]])
+        """The same joints (..., joints, 2 or 3), placed in cells."""
+        xy = mapped(points[..., :2], inverted(self.to_picture))
+        return np.concatenate([xy, points[..., 2:]], axis=-1)
 
 
 @dataclass(frozen=True)
@@ -86,19 +94,23 @@ class NetworkEstimator:
 
     reader: Reader
     reranker: Reranker | None = None
+    cropper: Callable[[Frame, np.ndarray, int, Figures | None], Array] = crops
 
     def __call__(self, frame: Frame, boxes: np.ndarray, known: np.ndarray = NOBODY) -> Estimates:
-        points, runners_up = np.zeros((2, len(boxes), len(JOINTS), 3))
-        confidence, fitting = np.empty(len(boxes)), np.empty(boxes.shape)
-        for i, box in enumerate(boxes):
-            look = self.look(frame, box, known, i)
-            points[i], fitting[i] = look.placed(look.reading.points), look.box()
-            confidence[i] = look.reading.presence * _evidence(points[i], frame.size)
-            if self.reranker:
-                last = look.in_cells(known[i]) if i < len(known) and known[i].any() else None
-                if ranked := self.reranker(look.reading, last):
-                    points[i], runners_up[i] = look.placed(np.array(ranked.verdict()))
-        return Estimates(points, confidence, fitting, runners_up)
+        if not len(boxes):
+            return Estimates(NOBODY, np.empty(0), boxes, NOBODY)
+        look = self.looks(frame, boxes, known)
+        points = look.placed(look.reading.points)
+        confidence = look.reading.presence * _evidence(points, frame.size)
+        runners_up, last = np.zeros((2, *points.shape))
+        if self.reranker:
+            last[: len(known)] = known[: len(boxes)]
+            last = look.in_cells(last)
+            rows = np.flatnonzero(doubts(look.reading.points, last)[0].any(1))
+            doubted = look if len(rows) == len(boxes) else look[rows]
+            if len(rows) and (ranked := self.reranker(doubted.reading, last[rows])):
+                points[rows], runners_up[rows] = doubted.placed(np.array(ranked.verdict()))
+        return Estimates(points, confidence, look.box(), runners_up)
 
     def propose(self, frame: Frame, bounds: np.ndarray) -> Candidates:
         look = self.settled(frame, upright(bounds))
@@ -116,32 +128,35 @@ class NetworkEstimator:
             box = look.box()
         return look
 
-    def look(self, frame: Frame, box: np.ndarray, known: np.ndarray = NOBODY, own: int = 0) -> Look:
-        """Run the network on `box`, with all of `known` but row `own` painted out."""
+    def look(self, frame: Frame, box: np.ndarray) -> Look:
+        return self.looks(frame, box[None])[0]
+
+    def looks(self, frame: Frame, boxes: np.ndarray, known: np.ndarray = NOBODY) -> Look:
+        """Run the network on all the boxes, each with all of `known` but its row painted out."""
         side = self.reader.side
-        matrix = to_picture(box, side)
-        pixels = frame.crop(matrix, (side, side))
-        if len(known) > 1:
-            paint_out(pixels, matrix, known, own)
+        matrices = to_picture(boxes, side)
+        pixels = self.cropper(frame, matrices, side, figures(matrices, side, known))
         # Cells are measured from the crop's corner, and pixels from the first one's centre.
         from_cells = np.array([[side / CELLS, 0, -0.5], [0, side / CELLS, -0.5], [0, 0, 1]])
-        return Look(self.reader.read(pixels), matrix @ from_cells, frame.size)
+        return Look(self.reader.read(pixels), matrices @ from_cells, frame.size)
 
 
-def reader(path: Path, threads: int = 1) -> Reader:
-    return SimCC(path, threads) if path.suffix.lower() == ".onnx" else BlazePose(path, threads)
+def reader(path: Path, threads: int = 1, card: "Card | None" = None) -> Reader:
+    return SimCC(path, threads) if is_onnx(path) else BlazePose(path, threads, card)
 
 
 def load(choice: Choice) -> NetworkEstimator:
-    network = reader(models(choice.model).landmarks, choice.threads)
-    return NetworkEstimator(network, Reranker.read(choice.weights) if choice.rerank else None)
+    reranker, card = Reranker.read(choice.weights) if choice.rerank else None, choice.card()
+    network = reader(models(choice.model).landmarks, choice.threads, card)
+    return NetworkEstimator(network, reranker, card.crops if card else crops)
 
 
 def _inside(xy: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return np.all((xy >= 0) & (xy < size), axis=-1)
 
 
-def _evidence(points: np.ndarray, size: tuple[int, int]) -> float:
-    """The mean score of the telling joints that are in the picture."""
-    inside = _inside(points[TELLING, :2], size)
-    return points[TELLING, 2] @ inside / max(inside.sum(), FEWEST_TELLING)
+def _evidence(points: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """For each person, the mean score of the telling joints that are in the picture."""
+    telling = points[:, TELLING]
+    inside = _inside(telling[..., :2], size)
+    return np.vecdot(telling[..., 2], inside) / np.maximum(inside.sum(1), FEWEST_TELLING)

@@ -10,11 +10,16 @@ from typing import TYPE_CHECKING, Literal, Protocol
 
 import msgspec
 
+from streamer.errors import PosecastError
+
 if TYPE_CHECKING:
     import numpy as np
 
     from nodes.camera.estimator import Estimator
+    from nodes.camera.finder import Finder
+    from nodes.camera.gpu.card import Card
     from nodes.camera.ranking import Candidates
+    from nodes.camera.yolox import Yolox
     from nodes.labels.coco import Person
     from streamer.frame import Frame
 
@@ -67,12 +72,49 @@ class Choice:
     model: Path | None = None  # another pose network: a file, a folder or a name
     threads: int = 1
     device: Device = "auto"
+    detector: str | None = None
 
     def estimator(self) -> Estimator:
         return resolve_name(ESTIMATORS[self.name].load)(self)
 
     def proposer(self) -> Proposer:
         return resolve_name(ESTIMATORS[self.name].load)(self)
+
+    def finder(self) -> Finder | Yolox:
+        from nodes.camera.finder import Finder
+        from nodes.camera.yolox import Yolox
+        from nodes.downloads import is_onnx, models
+
+        path = models(self.model, self.detector).finder
+        return (
+            Yolox(path, self.threads) if is_onnx(path) else Finder(path, self.threads, self.card())
+        )
+
+    def card(self) -> Card | None:
+        """The graphics card, ready for use; None stands for the processor."""
+        from nodes.camera.gpu.choosing import opened
+        from nodes.downloads import models
+
+        if not self.on_gpu():
+            return None
+        return opened(models(self.model, self.detector), required=self.device == "cuda")
+
+    def on_gpu(self) -> bool:
+        """Whether a card will be tried. Raises PosecastError if one is asked for in vain."""
+        reason = "it was not asked for" if self.device == "cpu" else self._obstacle()
+        if reason and self.device == "cuda":
+            raise PosecastError(f"cannot use --device cuda: {reason}")
+        return reason is None
+
+    def _obstacle(self) -> str | None:
+        from nodes.camera.gpu.choosing import obstacle
+        from nodes.downloads import is_onnx, models
+
+        if self.name != "network":
+            return f"the estimator {self.name} runs on the processor only"
+        if self.model and is_onnx(models(self.model, self.detector).landmarks):
+            return "ONNX models run on the processor only"
+        return obstacle()
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -87,14 +129,20 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def choice(self, threads: int = 1) -> Choice:
         weights, model = (Path(text) if text else None for text in (self.weights, self.model))
-        return Choice(self.estimator, self.rerank, weights, model, threads, self.device)
+        return Choice(
+            self.estimator, self.rerank, weights, model, threads, self.device, self.detector
+        )
+
+    def on_gpu(self) -> bool:
+        """Whether the nodes will use a card. It is quick, and starts neither PyTorch nor CUDA."""
+        return self.device == "cuda" or self.choice().on_gpu()
 
     def files(self) -> list[Path]:
         """All that a node will read. Call it once before nodes start: it checks and downloads."""
         from nodes.downloads import models
-        from streamer.errors import PosecastError
 
         if self.weights and not Path(self.weights).is_file():
             raise PosecastError(f"there is no weights file at {self.weights}")
+        self.choice().on_gpu()
         found = models(self.model, self.detector)
         return [found.landmarks, found.finder, *([Path(self.weights)] if self.weights else [])]

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Protocol
 
 import cv2
-import numpy as np
 
+from nodes.camera.arrays import Array
 from nodes.downloads import cache_folder, store
 from streamer.errors import PosecastError
 from streamer.text import blaming
@@ -42,7 +42,7 @@ class Network(Protocol):
     shape: Shape  # the height and width of the pictures that it takes
     output_shapes: list[Shape]
 
-    def __call__(self, pixels: np.ndarray, /) -> list[np.ndarray]:
+    def __call__(self, pixels: Array, /) -> list[Array]:
         """Float32 outputs (pictures, ...) for uint8 pictures (pictures, height, width, 3)."""
 
 
@@ -72,11 +72,6 @@ def cached(key: object, make: Callable[[], bytes]) -> bytes:
     with contextlib.suppress(OSError):
         store(path, zlib.crc32(data).to_bytes(4) + data)
     return data
-
-
-def sigmoid(logits: np.ndarray) -> np.ndarray:
-    """Probabilities from logits of any size."""
-    return 0.5 + 0.5 * np.tanh(0.5 * logits)
 
 
 def _suits_our_kernels(has_openvino: bool) -> bool:

@@ -42,14 +42,18 @@ class SimCC:
         self._columns = slice((height - width) // 2, (height + width) // 2)
 
     def read(self, pixels: np.ndarray) -> Reading:
-        x, y = (bins[0, self._rows] for bins in self._network(pixels[None, :, self._columns]))
+        x, y = (bins[:, self._rows] for bins in self._network(pixels[:, :, self._columns]))
+        points, logits, circles = map(np.array, zip(*map(self._decoded, x, y), strict=True))
+        return Reading(points, logits, np.arange(len(JOINTS)), circles, np.ones(len(pixels)))
+
+    def _decoded(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         left = (y.shape[1] - x.shape[1]) // 2
         both = np.zeros((2, *y.shape), np.float32)
         both[0, :, left : left + x.shape[1]], both[1] = x, y
         both = np.nan_to_num(both).clip(1e-3, 1 - 1e-3)
         cells = both.argmax(2).T * (CELLS / y.shape[1])
         points = self._completed(np.column_stack([cells, both.max(2).min(0)]))
-        return Reading(points, _logits(both), np.arange(len(JOINTS)), pixels, _circle(points), 1.0)
+        return points, _logits(both), _circle(points)
 
     def _completed(self, points: np.ndarray) -> np.ndarray:
         if not self._has[MIDLINE].all():

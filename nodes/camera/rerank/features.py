@@ -6,9 +6,9 @@ scaled to a spread of about 1.
 
 import numpy as np
 
-from nodes.camera.network import sigmoid
+from nodes.camera.arrays import sigmoid
 from nodes.camera.reading import CELLS
-from nodes.camera.rerank.limbs import LIMBS, at
+from nodes.camera.rerank.limbs import LIMBS, alone, at
 from streamer.skeleton import MIRROR, indices
 
 LIMB = 8.0  # cells: about the length of an upper arm
@@ -36,17 +36,17 @@ def context(points: np.ndarray) -> np.ndarray:
 
 def features(limbs: np.ndarray, logits: np.ndarray, mended: np.ndarray) -> dict[str, np.ndarray]:
     """The `GROUPS` of terms, each (pairs, candidates, sides, terms)."""
-    xy = limbs[..., :2]
+    xy, other = limbs[..., :2], limbs[..., ::-1, :, :2]
     own = at(logits, limbs)
-    heat, crossed = sigmoid(own), sigmoid(at(logits, limbs[:, :, ::-1])[:, :, ::-1])
-    sticks, across = np.diff(xy, axis=-2) / LIMB, xy - xy[:, :, ::-1]
+    heat, crossed = sigmoid(own), sigmoid(at(logits, other)[..., ::-1, :])
+    sticks, across = np.diff(xy, axis=-2) / LIMB, xy - other
     lengths, shared = 2 * length(sticks) - 2, np.exp(-length(across) / OVERLAP)
-    moves = xy - np.stack([xy[:, :1], xy[:, :1, ::-1], mended[:, None, ..., :2]])
+    moves = xy - np.stack([xy[..., :1, :, :, :], other[..., :1, :, :, :], alone(mended)[..., :2]])
     groups = {
-        "heatmaps": [2 * heat, 2 * crossed, np.maximum(own, -8) / 3, 2 * heat[:, :, ::-1]],
+        "heatmaps": [2 * heat, 2 * crossed, np.maximum(own, -8) / 3, 2 * heat[..., ::-1, :]],
         "moves": [_turned(np.tanh(moves[0] / 4)), *np.log1p(length(moves))],
         "deformation": [_turned(sticks), _turned(across / LIMB)],
-        "lengths": [lengths, lengths[:, :, ::-1]],
+        "lengths": [lengths, lengths[..., ::-1, :]],
         "exclusion": [2 * shared, 4 * shared * np.maximum(heat, crossed)],
     }
     return {name: np.concatenate(terms, -1, dtype=np.float32) for name, terms in groups.items()}
@@ -54,9 +54,10 @@ def features(limbs: np.ndarray, logits: np.ndarray, mended: np.ndarray) -> dict[
 
 def length(vectors: np.ndarray) -> np.ndarray:
     """Of the first two coordinates."""
-    return np.hypot(vectors[..., 0], vectors[..., 1])
+    x, y = vectors[..., 0], vectors[..., 1]
+    return np.sqrt(x * x + y * y)
 
 
 def _turned(vectors: np.ndarray) -> np.ndarray:
     """Vectors (pairs, candidates, sides, n, 2) as terms, mirrored on the right side."""
-    return (vectors * FLIP).reshape(*vectors.shape[:3], -1)
+    return (vectors * FLIP).reshape(*vectors.shape[:-2], -1)

@@ -1,12 +1,12 @@
 """Candidates for both arms together, and for both legs.
 
 Arrays are (pairs, candidates, sides, joints, 3): arms then legs, left then right, from shoulder
-or hip outwards, as in `Reading.points`.
+or hip outwards, as in `Reading.points`. For a batch, every array has one more axis in front.
 """
 
 import numpy as np
 
-from nodes.camera.network import sigmoid
+from nodes.camera.arrays import Array, beside, fetched, library, sigmoid
 from nodes.camera.reading import CELLS, Reading
 from streamer.skeleton import ARMS, LEGS
 
@@ -40,43 +40,55 @@ def _recipes() -> np.ndarray:
 RECIPES = _recipes()
 FROM_LAST = (RECIPES == LAST).any((1, 2))
 _PAIR, _SIDE, _JOINT = np.indices(LIMBS.shape)[:, :, None]
-_GRID = np.arange(CELLS, dtype=np.float32)
+# Each candidate's joints among those of all the sources.
+_PICKS = np.ravel_multi_index(
+    (RECIPES % OTHER, _PAIR, _SIDE ^ (RECIPES >= OTHER), _JOINT), (OTHER, *LIMBS.shape)
+)
+_CORNERS = np.array([0, 1, CELLS, CELLS + 1])
 
 
-def heatmaps(reading: Reading) -> np.ndarray:
-    """The limbs' logits: (pairs, sides, joints, rows, columns)."""
-    return reading.logits.transpose(2, 0, 1)[reading.maps[LIMBS]]
+def heatmaps(reading: Reading) -> Array:
+    """The limbs' logits, still on the card: (pairs, sides, joints, rows, columns)."""
+    logits = library(reading.logits).moveaxis(reading.logits, -1, -3)
+    return logits[..., beside(logits, reading.maps[LIMBS], "int64"), :, :]
+
+
+def modes(logits: Array, own: np.ndarray) -> np.ndarray:
+    """(MODES, pairs, ...): each outer joint's highest places away from those already taken."""
+    xp, heat, found = library(logits), sigmoid(logits[..., 1:, :, :]), []
+    grid = xp.arange(CELLS, dtype=xp.float32, device=logits.device)
+    taken = beside(logits, own[..., 1:, :], "float32")
+    for _ in range(MODES):
+        near = xp.exp(-(((grid - taken[..., :2, None]) / MODE_WIDTH) ** 2 / 2).clip(None, 20))
+        heat *= 1 - near[..., 1, :, None] * near[..., 0, None, :]
+        flat = heat.reshape(*heat.shape[:-2], -1)
+        cell = beside(logits, flat.argmax(-1), "float32")
+        found.append(taken := xp.stack([cell % CELLS, cell // CELLS, xp.amax(flat, -1)], -1))
+    limbs = np.stack([own] * MODES)
+    limbs[..., 1:, :] = fetched(xp.stack(found))
+    return limbs
 
 
 def candidates(
-    logits: np.ndarray, own: np.ndarray, mended: np.ndarray, last: np.ndarray
+    logits: np.ndarray, peaks: np.ndarray, own: np.ndarray, mended: np.ndarray, last: np.ndarray
 ) -> np.ndarray:
-    """Put limbs together from three poses, each (pairs, sides, joints, 3), and from the modes."""
-    sources = np.stack([own, mended, *_modes(logits, own), last])
-    sources[LAST, ..., 2] = sigmoid(at(logits, last[:, None])[:, 0])
-    return sources[RECIPES % OTHER, _PAIR, _SIDE ^ (RECIPES >= OTHER), _JOINT]
+    """Put limbs together from the `modes` and from three poses, each (pairs, sides, joints, 3)."""
+    last = last.copy()
+    last[..., 2] = sigmoid(at(logits, alone(last))[..., 0, :, :])
+    sources = np.stack([own, mended, *peaks, last], axis=-5)
+    return sources.reshape(*own.shape[:-4], -1, 3).take(_PICKS, axis=-2)
+
+
+def alone(limbs: np.ndarray) -> np.ndarray:
+    """One pose's limbs (pairs, sides, joints, 3) as the only candidate."""
+    return limbs[..., None, :, :, :]
 
 
 def at(logits: np.ndarray, limbs: np.ndarray) -> np.ndarray:
     """The logits (pairs, candidates, sides, joints) at the joints of `limbs`, interpolated."""
-    xy = limbs[..., :2].clip(0, CELLS - 1.001)
-    cell = xy.astype(int)
-    x, y = (xy % 1).transpose(4, 0, 1, 2, 3)
-    first = (((_PAIR * 2 + _SIDE) * 3 + _JOINT) * CELLS + cell[..., 1]) * CELLS + cell[..., 0]
-    a, b, c, d = (logits.take(first + step) for step in (0, 1, CELLS, CELLS + 1))
+    x, y = (limbs[..., axis].clip(0, CELLS - 1.001) for axis in range(2))
+    column, row = np.floor(x), np.floor(y)
+    maps = np.arange(0, logits.size, CELLS**2).reshape(*logits.shape[:-4], 1, 2, 3)
+    a, b, c, d = logits.take(np.add.outer(_CORNERS, maps + (row * CELLS + column).astype(int)))
+    x, y = x - column, y - row
     return (a + x * (b - a)) * (1 - y) + (c + x * (d - c)) * y
-
-
-def _modes(logits: np.ndarray, own: np.ndarray) -> list[np.ndarray]:
-    """Each outer joint's highest places away from those already taken."""
-    heat, found = sigmoid(logits[:, :, 1:]), [own]
-    for _ in range(MODES):
-        near = (_GRID - found[-1][:, :, 1:, :2, None].astype(np.float32)) / MODE_WIDTH
-        near = np.exp(-np.minimum(near**2 / 2, 20))
-        heat *= 1 - near[..., 1, :, None] * near[..., 0, None, :]
-        flat = heat.reshape(2, 2, 2, -1)
-        mode = own.copy()
-        mode[:, :, 1:, 1], mode[:, :, 1:, 0] = np.divmod(flat.argmax(-1), CELLS)
-        mode[:, :, 1:, 2] = flat.max(-1)
-        found.append(mode)
-    return found[1:]

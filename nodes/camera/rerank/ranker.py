@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from nodes.camera.network import sigmoid
+from nodes.camera.arrays import fetched, sigmoid
 from nodes.camera.reading import WRONG_PEAK, Reading
 from nodes.camera.rerank.features import CONTEXT_TERMS, FLIP, GROUPS, context, features, length
-from nodes.camera.rerank.limbs import FROM_LAST, LIMBS, candidates, heatmaps
+from nodes.camera.rerank.limbs import FROM_LAST, LIMBS, alone, candidates, heatmaps, modes
 from nodes.camera.rerank.perceptron import Perceptron
 from nodes.camera.weights import read_weights
 from streamer.skeleton import LEGS
@@ -24,21 +24,20 @@ MENDED_PEAKS = (0.5, 0.8)  # the mender has a free hand below the first, and non
 SHARPNESS = 8.0  # turns them into log odds
 BLEND = 6.0  # candidates about this close to the best one are averaged with it
 # Away from football the ranker is less often right, so the network gets the benefit of the doubt:
-HEAD_START, NUDGE = (
-    0.1,
-    0.6,
-)  # added to its own pose's score; the share of a small move that is made
+HEAD_START = 0.1  # added to its own pose's score
+NUDGE = 0.6  # the share of a small move that is made
 STEP, LEAP = 3.0, 8.0  # a joint that moves less in a frame costs nothing, and one further no more
 CONTINUITY = 0.15  # what such a leap costs, if the joint was certain in the last frame
 STEADY = 0.4  # a further head start in video, where a needless change is a jump in the track
 APART = 3.0  # a runner-up is at least this far from the chosen joints of both sides
 CLOSE = 0.65  # and scores at most this much less
 FEET = LEGS[3:].T  # (sides, joints)
+_WITHOUT_A_PAST = np.where(FROM_LAST, -np.inf, 0).astype(np.float32)
 
 
 @dataclass(frozen=True, slots=True)
 class Ranked:
-    """One person's candidates, in cells."""
+    """One person's candidates, in cells. For a batch, every array has one more axis in front."""
 
     points: np.ndarray  # (joints, 3): the network's pose
     limbs: np.ndarray  # (pairs, candidates, sides, joints, 3)
@@ -46,25 +45,26 @@ class Ranked:
 
     def chosen(self) -> np.ndarray:
         """(pairs, sides, joints, 3): the best candidate, drawn towards good ones near it."""
-        best = self.limbs[(0, 1), self.scores.argmax(1), None]
-        near = np.exp(-((length(self.limbs - best) / BLEND) ** 2) / 2)
+        best, own = self._picked(self.scores[..., None, None]), self.limbs[..., 0, :, :, :]
+        near = np.exp(-((length(self.limbs - alone(best)) / BLEND) ** 2) / 2)
         weight = (np.exp(SHARPNESS * self._behind())[..., None, None] * near)[..., None]
-        move = (weight * self.limbs).sum(1) / weight.sum(1) - self.limbs[:, 0]
+        move = (weight * self.limbs).sum(-4) / weight.sum(-4) - own
         share = np.interp(length(move), (BLEND - 2, BLEND), (NUDGE, 1))
-        return self.limbs[:, 0] + share[..., None] * move
+        return own + share[..., None] * move
 
     def verdict(self) -> tuple[np.ndarray, np.ndarray]:
         """The pose and its runners-up, each (joints, 3). A peak of 0 says that there is none."""
         chosen, runners_up = self.chosen(), np.zeros_like(self.points)
-        apart = np.minimum(*(length(self.limbs - c[:, None]) for c in (chosen, chosen[:, ::-1])))
+        both = alone(np.stack([chosen, chosen[..., ::-1, :, :]], dtype=np.float32))
+        apart = length(self.limbs - both).min(0)
         behind = np.where(apart > APART, self._behind()[..., None, None], -np.inf)
-        second = np.take_along_axis(self.limbs, behind.argmax(1)[:, None, ..., None], 1)[:, 0]
-        second[..., 2] = np.maximum(second[..., 2], WRONG_PEAK) * (behind.max(1) > -CLOSE)
-        runners_up[LIMBS] = second
-        return self._whole(chosen[None])[0], runners_up
+        second = self._picked(behind)
+        second[..., 2] = np.maximum(second[..., 2], WRONG_PEAK) * (behind.max(-3) > -CLOSE)
+        runners_up[..., LIMBS, :] = second
+        return self._whole(chosen), runners_up
 
     def poses(self) -> tuple[np.ndarray, np.ndarray]:
-        """Whole poses and their scores: the network's, the chosen one, then every combination."""
+        """One person's poses and scores: the network's, the chosen one, then every combination."""
         usable = [np.flatnonzero(np.isfinite(row)) for row in self.scores]
         arms, legs = (grid.ravel() for grid in np.meshgrid(*usable))
         limbs = np.stack([self.limbs[0, arms], self.limbs[1, legs]], axis=1)
@@ -73,18 +73,22 @@ class Ranked:
         return self._whole(limbs), np.insert(scores, 1, scores.max() + 1e-3)
 
     def _behind(self) -> np.ndarray:
-        return self.scores - self.scores.max(1, keepdims=True)
+        return self.scores - self.scores.max(-1, keepdims=True)
+
+    def _picked(self, merits: np.ndarray) -> np.ndarray:
+        """Each joint of the candidate that leads in `merits` (pairs, candidates, sides, joints)."""
+        best = merits.argmax(-3, keepdims=True)[..., None]
+        return np.take_along_axis(self.limbs, best, -4)[..., 0, :, :, :]
 
     def _whole(self, limbs: np.ndarray) -> np.ndarray:
-        """Poses from (poses, pairs, sides, joints, 3). Each ankle takes the nearer foot along."""
-        poses = np.tile(self.points, (len(limbs), 1, 1))
-        poses[:, LIMBS] = limbs
-        moves = limbs[:, 1, :, 2] - self.points[LEGS[2]]
-        crossed = limbs[:, 1, :, 2] - self.points[LEGS[2, ::-1]]
+        """Poses from (..., pairs, sides, joints, 3). Each ankle takes the nearer foot along."""
+        poses = np.zeros((*limbs.shape[:-4], 1, 1)) + self.points
+        ankles, feet = poses[..., LEGS[2], :], poses[..., FEET, :]
+        moves, crossed = (limbs[..., 1, :, 2, :] - each for each in (ankles, ankles[..., ::-1, :]))
         other = (length(crossed) + 1 < length(moves))[..., None]
-        feet = np.where(other[..., None], self.points[FEET[::-1]], self.points[FEET])
-        feet[..., :2] += np.where(other, crossed, moves)[:, :, None, :2]
-        poses[:, FEET] = feet
+        feet = np.where(other[..., None], feet[..., ::-1, :, :], feet)
+        feet[..., :2] += np.where(other, crossed, moves)[..., None, :2]
+        poses[..., LIMBS, :], poses[..., FEET, :] = limbs, feet
         return poses
 
 
@@ -113,31 +117,53 @@ class Reranker:
         }
 
     def __call__(self, reading: Reading, last: np.ndarray | None = None) -> Ranked | None:
-        """None where nothing is in doubt. `last` is the last frame's pose: cells, and scores."""
-        own = reading.points[LIMBS].astype(np.float32)
-        before = own if last is None else last[LIMBS].astype(np.float32)
-        leapt = length(own - before) > (STEP + LEAP) / 2
-        if leapt.any((1, 2)).all():  # the whole person has turned or moved: the past is no guide
-            before, leapt = own * np.array([1, 1, 0], np.float32), np.zeros_like(leapt)
-        doubtful = ((own[..., 2] < DOUBT) | leapt).any((1, 2))
+        """None where nothing is in doubt.
+
+        `last` is the last frame's pose: cells, and scores, which are all 0 where there is none.
+        """
+        last = 0 * reading.points if last is None else last
+        doubtful, before = doubts(reading.points, last)
         if not doubtful.any():
             return None
-        whole, logits = context(reading.points), heatmaps(reading)
-        mended = mend(self.mender, own, whole)
-        limbs = candidates(logits, own, mended, before)
+        own, whole = reading.points[..., LIMBS, :].astype(np.float32), context(reading.points)
+        maps, mended = heatmaps(reading), mend(self.mender, own, whole)
+        peaks, logits = modes(maps, own), fetched(maps)
+        limbs = candidates(logits, peaks, own, mended, before)
         terms = np.concatenate(list(features(limbs, logits, mended).values()), axis=-1)
-        scores = np.full(limbs.shape[:2], -np.inf, np.float32)
-        scores[:, 0] = 0
-        for pair in np.flatnonzero(doubtful):
-            scores[pair] = expected((self.arms, self.legs)[pair], terms[pair], whole)
-        scores[:, 0] += HEAD_START
-        if last is None:
-            scores[:, FROM_LAST] = -np.inf
-        else:
-            leaps = ((length(limbs - before[:, None]) - STEP) / (LEAP - STEP)).clip(0, 1)
-            scores -= CONTINUITY * (leaps * before[:, None, ..., 2]).sum((2, 3))
-            scores[:, 0] += STEADY
+        scores = self._scores(terms, whole, doubtful) + _continuity(limbs, before, last)
         return Ranked(reading.points, limbs, scores)
+
+    def _scores(self, terms: np.ndarray, whole: np.ndarray, doubtful: np.ndarray) -> np.ndarray:
+        """A pair that is not in doubt has only the network's own candidate."""
+        scores = np.full(terms.shape[:-2], -np.inf, np.float32)
+        scores[..., 0] = 0
+        for pair, ranker in enumerate((self.arms, self.legs)):
+            if (asked := doubtful[..., pair]).any():
+                scores[asked, pair] = expected(ranker, terms[asked, pair], whole[asked])
+        scores[..., 0] += HEAD_START
+        return scores
+
+
+def doubts(points: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which pairs (..., pairs) are worth ranking, and the last frame's limbs as a guide."""
+    own, before = (pose[..., LIMBS, :].astype(np.float32) for pose in (points, last))
+    leapt = length(own - before).max((-2, -1)) > (STEP + LEAP) / 2
+    # Where the whole person has turned or moved, the past is no guide.
+    guided = _has_past(last) & ~np.all(leapt, -1, keepdims=True)
+    before = np.where(guided[..., None, None, None], before, own * np.array([1, 1, 0], np.float32))
+    return (own[..., 2].min((-2, -1)) < DOUBT) | (leapt & guided), before
+
+
+def _continuity(limbs: np.ndarray, before: np.ndarray, last: np.ndarray) -> np.ndarray:
+    """What the last frame, or the lack of one, adds to the scores (..., pairs, candidates)."""
+    leaps = ((length(limbs - alone(before)) - STEP) / (LEAP - STEP)).clip(0, 1)
+    gains = -CONTINUITY * (leaps * alone(before)[..., 2]).sum((-2, -1))
+    gains[..., 0] += STEADY
+    return np.where(_has_past(last)[..., None], gains, _WITHOUT_A_PAST)
+
+
+def _has_past(last: np.ndarray) -> np.ndarray:
+    return last[..., 2].max(-1, keepdims=True) > 0
 
 
 def freedom(own: np.ndarray) -> np.ndarray:
@@ -148,8 +174,8 @@ def freedom(own: np.ndarray) -> np.ndarray:
 
 def mend(mender: Perceptron, own: np.ndarray, whole: np.ndarray) -> np.ndarray:
     """The network's limbs, with doubtful joints moved to where the rest of the pose suggests."""
-    mended = own.copy()
-    mended[..., :2] += mender(whole).reshape(2, 2, 3, 2).swapaxes(0, 1) * freedom(own)
+    mended, moves = own.copy(), mender(whole.reshape(-1, whole.shape[-1]))
+    mended[..., :2] += moves.reshape(*own.shape[:-1], 2).swapaxes(-4, -3) * freedom(own)
     return mended
 
 
@@ -162,4 +188,4 @@ def rows(terms: np.ndarray, whole: np.ndarray) -> np.ndarray:
 
 def expected(ranker: Perceptron, terms: np.ndarray, whole: np.ndarray) -> np.ndarray:
     """How many of each candidate's four sticks should be right."""
-    return sigmoid(ranker(rows(terms, whole))).reshape(-1, 4).sum(1)
+    return sigmoid(ranker(rows(terms, whole))).reshape(*terms.shape[:-2], 4).sum(-1)

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from nodes.camera.arrays import sigmoid
 from nodes.camera.boxes import mapped, radius, upright
 from nodes.camera.estimator import Look, NetworkEstimator, reader
-from nodes.camera.network import sigmoid
 from nodes.camera.rerank.features import context, features, length
-from nodes.camera.rerank.limbs import LIMBS, candidates, heatmaps
+from nodes.camera.rerank.limbs import LIMBS, candidates, heatmaps, modes
 from nodes.camera.rerank.perceptron import Perceptron, Question, fit
 from nodes.camera.rerank.ranker import DOUBT, WIDTHS, Reranker, freedom, mend, rows
 from nodes.downloads import models
@@ -125,7 +125,8 @@ def tabulate(found: Sequence[Example], mended: np.ndarray, random: np.random.Gen
     for example, limbs in zip(found, mended, strict=True):
         last, logits = limbs.copy(), example.logits.astype(np.float32)
         last[:, :, 1:, :2] += random.normal(0, MOTION, (2, 2, 2, 2))
-        options = candidates(logits, example.points[LIMBS], limbs, last)
+        own = example.points[LIMBS]
+        options = candidates(logits, modes(logits, own), own, limbs, last)
         terms = np.concatenate(list(features(options, logits, limbs).values()), -1, dtype="f2")
         off = errors(_sticks(example.truth[:, None]), _sticks(options))
         columns.append((options, terms, sigmoid(10 * (LIMIT - off)).astype(np.float32)))

@@ -1,0 +1,1 @@
+"""BlazePose on a CUDA card, through PyTorch. `choosing` alone loads without PyTorch."""
