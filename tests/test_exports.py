@@ -166,8 +166,9 @@ def test_c3d_counts_more_frames_than_its_header_can(tmp_path):
     (path,) = export(record(tmp_path / "a.jsonl", instants(xyz, times)), tmp_path / "a.c3d")
     with path.open("rb") as file:
         assert c3d.Reader(file).frame_count == 70_001
-    last = np.fromfile(path, "<f4", 92, offset=2048 + 70_000 * 92 * 4).reshape(23, 4)
-    same(last[:, :3] / 1000, xyz[-1, 0])
+    last = np.fromfile(path, "<f4", offset=2048 + 70_000 * 92 * 4).reshape(-1, 4)
+    same(last[:23, :3] / 1000, xyz[-1, 0])
+    assert (path.stat().st_size % 512, set(last[23:, 3])) == (0, {-1})
 
 
 def test_bvh(recording, truth):

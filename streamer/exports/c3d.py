@@ -21,6 +21,8 @@ MOST_FRAMES = 0xFFFF  # that the header can count; TRIAL and LONG_FRAMES hold th
 SCALE = -1.0  # negative for floats. Its size is the unit of a residual
 # A point's fourth word. No residuals are recorded, so a joint that was seen has the least.
 INVALID, INTERPOLATED, SEEN = -1.0, 0.0, 1.0
+# A missing point. ezc3d reads a long file to its end, and would take zeros for a frame.
+PADDING = struct.pack("<4f", 0, 0, 0, INVALID)
 
 Value = str | tuple[str, ...] | int | list[int] | float
 
@@ -35,7 +37,7 @@ def write(spool: Spool, path: Path) -> None:
             for _, xyz, seen in sampled(spool, take, grid, frames):
                 word = np.where(np.isnan(xyz[..., 0]), INVALID, np.where(seen, SEEN, INTERPOLATED))
                 file.write(np.dstack([1000 * np.nan_to_num(xyz), word]).astype("<f4").data)
-            file.write(bytes(-file.tell() % BLOCK))
+            file.write(PADDING * (-file.tell() % BLOCK // len(PADDING)))
 
 
 def _header(count: int, rate: float) -> bytes:
