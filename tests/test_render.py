@@ -8,6 +8,7 @@ from fractions import Fraction
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
 import pytest
 import showing
@@ -96,7 +97,8 @@ def test_nobody_and_half_known_people_can_be_filmed(here):
         ({"out": "poses.jsonl/film.mp4"}, "poses.jsonl/film.mp4"),
         ({"target": "absent.jsonl"}, "No such file"),
         ({"target": "keypoints/cam0.jsonl"}, "not a recording"),
-        ({"target": "videos/cam0.mp4"}, "cam0.mp4"),
+        ({"target": "videos/cam0.mp4"}, "not a recording"),
+        ({"sources": ["cam0=square.png"]}, "is 8x8, but cam0 of poses.jsonl was 320x180"),
         ({"target": "damaged.jsonl"}, "damaged.jsonl"),
         ({"sources": ["side=videos/cam0.mp4"]}, "no camera named side"),
         ({"sources": ["cam0=poses.jsonl"]}, "not keypoints"),
@@ -107,6 +109,7 @@ def test_nobody_and_half_known_people_can_be_filmed(here):
 )
 def test_bad_input_is_refused_and_changes_no_file(here, arguments, words):
     Path("link.mp4").symlink_to("videos/cam1.mp4")
+    cv2.imwrite("square.png", np.zeros((8, 8, 3), np.uint8))
     lines = Path("poses.jsonl").read_bytes().splitlines(keepends=True)
     Path("damaged.jsonl").write_bytes(b"".join([*lines[:3], b"{oops\n", *lines[3:]]))
     before = files()
@@ -167,6 +170,18 @@ def test_keypoints_match_the_instant_wherever_they_start(tmp_path, own_start, sk
             with closing(camera):
                 expected = RIG[camera.name].project(poses(1.6).xyz)
                 assert camera.at(reel.at(1.6)).points[..., :2] == pytest.approx(expected, abs=0.01)
+
+
+def test_a_smaller_copy_of_a_video_will_do(here):
+    cv2.imwrite("cam0.png", np.full((90, 160, 3), 70, np.uint8))
+    with closing(Reel(Path("poses.jsonl"))) as reel:
+        views = []
+        for requests in [], [Request("cam0.png")]:
+            (camera,) = gathered(reel, requests, Request("keypoints/cam0.jsonl"), False)
+            with closing(camera):
+                views.append(overlaid(camera.at(reel.at(0)), reel.at(0), SIZE))
+    assert np.median(views[1]) == 70
+    assert (views[1][views[0].min(2) > 235] > 200).all()
 
 
 def test_overlays_lie_on_the_joints_at_any_size():

@@ -14,7 +14,6 @@ from nodes.viewer.instant import Instant
 FLOOR = (30, 38, 52)  # under the people; it fades to the background, and so do the grid's lines
 SHADES = 12  # steps of that fading
 REACH = 0.8  # the grid's radius, as a share of the viewing distance
-MOST_CELLS = 24  # along that radius
 SUN = np.array([0.35, 0.25, 1.0])  # towards it; the shadows show how high the feet are
 TRAIL = 2.0  # seconds
 # Seconds in which the viewpoint closes most of the gap to where it should be.
@@ -97,9 +96,7 @@ def _backdrop(size: tuple[int, int]) -> np.ndarray:
 
 
 def _grid(picture: np.ndarray, camera: Camera, viewpoint: Viewpoint) -> None:
-    """Squares of 1 m, or of 5 m or 25 m from further away."""
-    radius = REACH * viewpoint.distance
-    cell = 5 ** max(0, math.ceil(math.log(radius / MOST_CELLS, 5)))
+    radius, cell = REACH * viewpoint.distance, float(viewpoint.cell)
     steps = np.arange(-math.ceil(radius / cell), math.ceil(radius / cell) + 1)
     nodes = np.stack(np.meshgrid(steps, steps, [0]), -1)[:, :, 0]
     nodes = cell * (nodes + np.round(viewpoint.target / cell) * (1, 1, 0))

@@ -25,6 +25,7 @@ from streamer.sources import Request, Source, resolve, unfold
 from streamer.text import PARSE_ERRORS
 
 NEAR = 0.25  # seconds from an instant, beyond which a frame does not show it
+SAME_SHAPE = 0.03  # by which the ratios of width to height may differ, since codecs pad
 USUAL_STEP = 0.04  # seconds that a detector is told have passed, where the viewer has jumped
 
 
@@ -51,6 +52,7 @@ class Footage:
         self._frames: Cursor[Frame] | None = None
         self._points: Cursor[np.ndarray] | None = None
         self._first_stamp: Stamp | None = None
+        self.size: tuple[int, int]
         for source in sorted(sources, key=lambda source: source.has_pixels):
             self._open_pictures(source) if source.has_pixels else self._open_keypoints(source)
         self._detect = _Detecting(name) if detect and self._frames and not self._points else None
@@ -91,7 +93,8 @@ class Footage:
 
         with closing(read(0)) as frames:
             _, first = next(frames)
-        self._frames, self.size, self._first_stamp = Cursor(read), first.size, first.stamp
+        self._frames, self._first_stamp = Cursor(read), first.stamp
+        self.size = self.size if self._points else first.size  # the points' pixels come first
         self.first_time, self.last_time = 0.0, math.inf
 
     def _open_keypoints(self, source: Source) -> None:
@@ -140,13 +143,24 @@ def gathered(
     """The footage of those of the recording's cameras that have any, in its order."""
     sources = _matched(reel, requests) + _matched(reel, [keypoints] if keypoints else [])
     footage = [
-        Footage(name, own, detect or not reel.placed)  # without cameras, no 3D can be drawn on it
+        Footage(name, own, detect or not reel.sizes)  # without cameras, no 3D can be drawn on it
         for name in reel.names
         if (own := [source for source in sources if source.name == name])
     ]
     for camera in footage:
+        _check_shape(camera, reel)
         camera.clock = _clock(reel, camera.name, footage[0])
     return footage
+
+
+def _check_shape(camera: Footage, reel: Reel) -> None:
+    """A smaller copy will do, but skeletons would be drawn astray on one of another shape."""
+    (width, height), placed = camera.size, reel.sizes.get(camera.name, camera.size)
+    if not math.isclose(width / height, placed[0] / placed[1], rel_tol=SAME_SHAPE):
+        raise PosecastError(
+            f"{camera.paths[0]}: is {width}x{height}, but {camera.name} of {reel.path} was "
+            f"{placed[0]}x{placed[1]}; give the sources that it was made from"
+        )
 
 
 def _matched(reel: Reel, requests: Sequence[Request]) -> list[Source]:

@@ -1,5 +1,6 @@
 """Where to look at the scene from."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +11,12 @@ from streamer.skeleton import indices
 
 FIELD = np.radians(36)  # the angle that the picture's height spans
 ELEVATION = np.radians(20)
-ASIDE = np.radians(
-    [25, -25, 50, -50]
-)  # from the first camera's direction, so as to show what it cannot
+# From the first camera's direction, so as to show what it cannot.
+ASIDE = np.radians([25, -25, 50, -50])
 MARGIN = 0.85  # the share of the picture that the people may fill
 CLOSEST, FOLLOWING = 5.0, 8.0  # metres: from anyone, and from a player who is followed
 APART = 1.0  # metres across the picture at which people no longer hide each other
+MOST_CELLS = 40  # squares of the ground within the viewing distance
 EYE_LINE = 0.9  # metres above the ground that are looked at
 
 
@@ -35,6 +36,11 @@ class Viewpoint(NamedTuple):
     @property
     def eye(self) -> np.ndarray:
         return self.target - self.distance * self.rotation[2]
+
+    @property
+    def cell(self) -> int:
+        """The side of the ground's squares: 1 m, or 5 m or 25 m from further away."""
+        return 5 ** max(0, math.ceil(math.log(self.distance / MOST_CELLS, 5)))
 
     def camera(self, size: tuple[int, int]) -> Camera:
         lens = Camera.from_focal(size, size[1] / 2 / np.tan(FIELD / 2))

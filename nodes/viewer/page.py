@@ -5,9 +5,9 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
-import numpy as np
 import viser
 
+from nodes.viewer.feeds import Feeds
 from nodes.viewer.footage import View
 from nodes.viewer.health import block, health, sentence
 from nodes.viewer.instant import Instant
@@ -17,10 +17,8 @@ from streamer.messages import Status
 
 SCENE_RATE, FEED_RATE = 30, 15  # the most pictures a second
 FEED_BOX = (640, 640)  # pixels: sharp on a dense screen, and when enlarged
-PANEL_WIDTH, NARROWEST = 360, 230  # CSS pixels
-FEEDS_HEIGHT = 640  # CSS pixels for all the feeds, so that a laptop shows them without scrolling
+PANEL_WIDTH = 360  # CSS pixels
 GROUPS = EVERYONE, NOBODY = "everyone", "nobody"
-LEGEND = "3D in colour, over 2D in white."
 
 
 class Page:
@@ -40,8 +38,7 @@ class Page:
         server.scene.on_click()(self._pick)
         with gui.add_folder("Health"):
             self._health = gui.add_html("")
-        self._feeds: dict[str, viser.GuiImageHandle] = {}
-        self._panel: viser.PanelHandle | None = None
+        self._feeds = Feeds(gui)
         self._shown: tuple[Instant | None, str] = None, EVERYONE
 
     @property
@@ -72,10 +69,7 @@ class Page:
 
     def show_view(self, view: View, instant: Instant | None, place: int) -> None:
         picture = overlaid(view, instant, fitted(view.size, FEED_BOX), self.follow)
-        if view.name in self._feeds:
-            self._feeds[view.name].image = picture
-        else:
-            self._add_feed(view.name, picture, place)
+        self._feeds.show(view.name, picture, place)
 
     def run(self, scene: Callable[[], None], feeds: Callable[[], None], *more: Callable) -> None:
         """Keep calling each, in a thread of its own, until one fails or Ctrl-C is pressed."""
@@ -110,18 +104,3 @@ class Page:
     def _pick(self, click: viser.SceneClickEvent) -> None:
         if (whom := str(self._scene.person_at(click))) in self._follow.options:
             self._follow.value = whom  # type: ignore[misc]
-
-    def _add_feed(self, name: str, picture: np.ndarray, place: int) -> None:
-        gui = self.server.gui
-        if self._panel is None:
-            self._panel = gui.add_panel()
-            self._tab = self._panel.add_tab("Feeds")
-            self._panel.dock_left()
-            with self._tab:
-                gui.add_html(block(sentence(LEGEND)), order=-1)
-        with self._tab:
-            self._feeds[name] = gui.add_image(
-                picture, label=name, format="jpeg", jpeg_quality=85, order=place
-            )
-        tall = sum(feed.image.shape[0] / feed.image.shape[1] for feed in self._feeds.values())
-        self._panel.set_width(round(min(max(FEEDS_HEIGHT / tall, NARROWEST), PANEL_WIDTH)))

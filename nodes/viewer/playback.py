@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import viser
 
@@ -13,7 +15,7 @@ from nodes.viewer.reel import Reel
 
 SPEEDS = {f"{speed:g}x": speed for speed in (0.1, 0.25, 0.5, 1.0, 2.0, 4.0)}
 LONGEST_STEP = 0.5  # seconds that playback catches up after a stall
-NO_FEEDS = "To see the feeds too, name the videos after the recording."
+NO_FEEDS = "To see the feeds too: posecast view RECORDING VIDEO..."
 
 
 class Playback:
@@ -39,7 +41,8 @@ class Playback:
         self._show()
 
     def run(self) -> None:
-        self._page.run(self._advance, self._show_views)
+        with ThreadPoolExecutor() as pool:  # after a jump, each video is decoded from a key frame
+            self._page.run(self._advance, partial(self._show_views, pool))
 
     def _play(self, playing: bool) -> None:
         self._playing = playing
@@ -76,9 +79,9 @@ class Playback:
         self._page.show_status(self._instant.status)
         self._page.show(self._instant)
 
-    def _show_views(self) -> None:
+    def _show_views(self, pool: ThreadPoolExecutor) -> None:
         instant, follow = self._instant, self._page.follow
         if instant is not self._drawn[0] or follow != self._drawn[1]:
             self._drawn = instant, follow
-            for place, camera in enumerate(self._footage):
-                self._page.show_view(camera.at(instant), instant, place)
+            for place, view in enumerate(pool.map(lambda own: own.at(instant), self._footage)):
+                self._page.show_view(view, instant, place)

@@ -16,6 +16,7 @@ from streamer.errors import PosecastError
 from streamer.keypoints import is_recording
 from streamer.messages import Status
 from streamer.recording import read_recording
+from streamer.sources import VIDEOS
 from streamer.text import PARSE_ERRORS
 from streamer.wire import from_map
 
@@ -30,7 +31,7 @@ _Told = dict[str | None, Line]  # the last line of each topic
 
 class Reel:
     def __init__(self, path: Path) -> None:
-        if not is_recording(path):
+        if path.is_dir() or path.suffix.lower() in VIDEOS or not is_recording(path):
             raise PosecastError(f"{path}: not a recording; `posecast run --out` writes one")
         next(read_recording(path), None)  # for its words on a file that is wrong from the start
         self.path, self._lines, self._level = path, Lines(path), Level()
@@ -43,7 +44,7 @@ class Reel:
             steps = [b[0] - a[0] for a, b in pairwise(islice(first, 101)) if b[0] > a[0]]
         self.rate = _rate(np.array(steps))
         looks = [self.at(position) for position in np.linspace(self.start, self.end, LOOKS)]
-        self.placed = any(look.cameras for look in looks)
+        self.sizes = {name: lens.size for look in looks for name, lens in look.cameras.items()}
         named = [name for look in looks for name in (*(look.poses.stamps or ()), *look.cameras)]
         self.names = list(dict.fromkeys([*(self.status.cameras if self.status else ()), *named]))
 

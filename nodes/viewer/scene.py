@@ -38,9 +38,7 @@ class Scene:
             "/world/ground",
             GROUND,
             GROUND,
-            cell_size=1,
             cell_color=(60, 72, 92),
-            section_size=5,
             section_color=GRID,
             shadow_opacity=0,
             fade_from="origin",
@@ -49,6 +47,7 @@ class Scene:
         self._thin = self._lines("thin", 1.5, "screen")  # so that nothing vanishes with distance
         self._heads = self._lines("heads", HEAD, "world")  # so short that their round ends meet
         self._labels: list[viser.LabelHandle] = []
+        self._viewpoint: Viewpoint
         self._instant: Instant | None = None
         self._framed: tuple[object, int | None] = None, None  # the world and person looked at
         self._subject = np.zeros(3)
@@ -115,8 +114,7 @@ class Scene:
         if (excess := np.linalg.norm(astray) - SLACK * now.distance) > 0:
             self._world.position = self._world.position - astray * excess / np.linalg.norm(astray)
         if not ZOOMS[0] < aim.distance / now.distance < ZOOMS[1]:
-            self._viewpoint = now._replace(distance=aim.distance)
-            self._ground.fade_distance = LIT * aim.distance
+            self._hold(now._replace(distance=aim.distance))
             for browser in self._server.get_clients().values():
                 back = browser.camera.position - browser.camera.look_at
                 browser.camera.position = now.target + back * aim.distance / np.linalg.norm(back)
@@ -124,11 +122,15 @@ class Scene:
 
     def _look(self, viewpoint: Viewpoint) -> None:
         self._world.position = -viewpoint.target * (1, 1, 0)
-        self._viewpoint = viewpoint._replace(target=viewpoint.target * (0, 0, 1))
-        self._ground.fade_distance = LIT * viewpoint.distance
+        self._hold(viewpoint._replace(target=viewpoint.target * (0, 0, 1)))
         self._place(self._server.initial_camera)
         for browser in self._server.get_clients().values():
             self._place(browser.camera)
+
+    def _hold(self, viewpoint: Viewpoint) -> None:
+        self._viewpoint, ground = viewpoint, self._ground
+        ground.fade_distance = LIT * viewpoint.distance
+        ground.cell_size, ground.section_size = viewpoint.cell, 5 * viewpoint.cell
 
     def _place(self, camera: viser.CameraHandle | viser.InitialCameraConfig) -> None:
         camera.position, camera.look_at = self._viewpoint.eye, self._viewpoint.target
