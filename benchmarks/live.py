@@ -1,6 +1,6 @@
 """The live path, through real servers and real faults. Linux only; .ci/run lists what it needs.
 
-    python benchmarks/live.py latency | kills | network
+    python benchmarks/live.py latency | kills | delay | network
 
 latency  Three RTSP feeds of studio at 25 frames a second into `posecast run`: the rate of poses,
          the time from `captured` to a subscriber, and `waited`.
@@ -8,6 +8,8 @@ kills    The same feeds into nodes started by hand. The first camera's node, the
          the first feed are each killed, and started again three seconds later. "Back" is from
          that start to the first world pose that holds a person and uses all three views. "Moved"
          is how far the same pixels triangulate from where they did before the kill.
+delay    The same feeds into `posecast run`. The second feed is killed, and returns 0.6 s later than
+         it was: how long until `status` has its offset to within a frame.
 network  Simulated keypoints from one network namespace to fusion in another, and the poses back,
          with keys, 2% loss each way and a partition of 10 s. Needs root, `ip` and `nft`.
 
@@ -29,13 +31,14 @@ from pathlib import Path
 
 import numpy as np
 
-from streamer import Cameras, Poses
+from streamer import Cameras, Poses, Status
 from streamer.keypoints import write_keypoints
 from streamer.wire import from_map
 
 HERE = Path(__file__).resolve().parent
 POSECAST = Path(sys.executable).with_name("posecast")
 NAMES = ["cam0", "cam1", "cam2"]
+DELAY = 0.6  # seconds
 PATIENCE = 120  # seconds to wait for anything
 # As a network camera sends it: no B-frames, and a keyframe every second.
 CODING = "-an -r 25 -c:v libx264 -preset veryfast -tune zerolatency -g 25 -x264-params aud=1"
@@ -59,7 +62,7 @@ class Stage(ExitStack):
         own = os.environ | {"XDG_STATE_HOME": str(self.folder)}
         return self.start(*within, POSECAST, *arguments, cwd=self.folder, env=own, **options)
 
-    def rtsp(self, name, port):
+    def rtsp(self, name, port, delay=0.0):
         video = Path(tempfile.gettempdir()) / f"posecast-{self.studio.name}-{name}.h264"
         if not video.exists():
             source, draft = self.studio / f"{name}.mp4", self.folder / video.name
@@ -72,7 +75,7 @@ class Stage(ExitStack):
             HERE / "rtsp_server.py",
             port,
             video,
-            self.began,
+            self.began + delay,
             1800,
             stdout=subprocess.DEVNULL,
         )
@@ -132,18 +135,43 @@ def tell_timing(stage, seconds):
         print(f"{title}: median {median:.1f} ms, 95th percentile {high:.1f} ms", flush=True)
 
 
-def latency(stage, seconds, extra):
+def on_feeds(stage, extra):
+    """Start `posecast run` on three servers. Gives its endpoint, and each server with its port."""
     publish, *ports = free_ports(4)
-    for name, port in zip(NAMES, ports, strict=True):
-        stage.rtsp(name, port)
+    servers = [(stage.rtsp(name, port), port) for name, port in zip(NAMES, ports, strict=True)]
     stage.subscribe(publish)
     start = time.time()
     stage.posecast(
         "run", *(f"rtsp://127.0.0.1:{p}/live" for p in ports), "--publish", publish, *extra
     )
     print(f"world poses after {stage.back(start):.1f} s, at a load of {os.getloadavg()[0]:.1f}")
+    return publish, servers
+
+
+def latency(stage, seconds, extra):
+    publish, _ = on_feeds(stage, extra)
     tell_timing(stage, seconds)
     print(stage.posecast("status", publish, stdout=subprocess.PIPE, text=True).stdout.read())
+
+
+def delay(stage, seconds, extra):
+    _, (_, (server, port), _) = on_feeds(stage, extra)
+    time.sleep(seconds)
+    rig, before = stage.since(0, Cameras)[-1][1].cameras, stage.since(0, Status)[-1][1]
+    joints = next(p.xyz for _, p in stage.since(0)[::-1] if len(p.ids)).reshape(-1, 3)
+    kill(server)
+    time.sleep(3)
+    stage.rtsp(NAMES[1], port, DELAY)
+    returned = time.time()
+    while time.time() < returned + PATIENCE:
+        time.sleep(0.2)
+        camera = stage.since(0, Status)[-1][1].cameras[NAMES[1]]
+        change = camera.offset - before.cameras[NAMES[1]].offset
+        if camera.placed and abs(change + DELAY) < 0.04:
+            break
+    print(f"its offset had changed by {change:+.3f} s after {time.time() - returned:.1f} s")
+    shift = moved(joints[np.isfinite(joints[:, 0])], rig, stage.since(0, Cameras)[-1][1].cameras)
+    print(f"moved {100 * shift:.1f} cm")
 
 
 def kills(stage, seconds, extra):
@@ -281,7 +309,7 @@ def lose(both, percent):
 
 
 def main():
-    checks = {check.__name__: check for check in (latency, kills, network)}
+    checks = {check.__name__: check for check in (latency, kills, delay, network)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

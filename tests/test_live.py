@@ -83,18 +83,19 @@ def test_a_bumped_camera_is_solved_again_in_the_same_world():
     assert all(camera.placed for camera in fusion.status().cameras.values())
 
 
-@pytest.mark.parametrize(
-    ("count", "n", "delay"), [(1, 1, 0.4), (3, 2, 0.8), (3, 0, 0.4), (1, 0, 2)]
-)
+@pytest.mark.parametrize(("count", "n", "delay"), [(1, 0, 0.4), (3, 1, 4)])
 def test_a_feed_that_returns_with_another_delay_is_timed_afresh(count, n, delay):
-    scene = Scene(ring(3), crowd(count), 28)
+    scene = Scene(ring(3), crowd(count), 26 + 2 * delay)
     views = scene.film()
     frames = views[f"cam{n}"]
     views[f"cam{n}"] = frames[:250] + [replace(f, time=f.time + delay) for f in frames[300:]]
     fusion = Fusion(Given(), list(views))
     poses = play(fusion, views)
     before, shift = during(poses, 6, 10), delay * (n == 0)
-    after = [replace(pose, time=pose.time - shift) for pose in during(poses, 22, 27)]
+    after = [
+        replace(pose, time=pose.time - shift)
+        for pose in during(poses, 20 + 2 * delay, 25 + 2 * delay)
+    ]
     figures = scene.score(before + after)
     assert figures["mm"] < 35 and figures["recall"] > 0.97
     offsets = np.array([camera.offset for camera in fusion.status().cameras.values()])

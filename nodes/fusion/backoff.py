@@ -14,9 +14,13 @@ class Backoff:
         self._least, self._tried = least, -float("inf")
         self._since: float | None = None
 
+    def failing(self, now: float) -> float:
+        """For how long."""
+        return 0.0 if self._since is None else now - self._since
+
     def due(self, now: float) -> bool:
-        failing = 0.0 if self._since is None else now - self._since
-        return now - self._tried >= min(max(PATIENCE * failing, self._least), LONGEST) - 1e-6
+        pause = min(max(PATIENCE * self.failing(now), self._least), LONGEST)
+        return now - self._tried >= pause - 1e-6
 
     def note(self, now: float, failed: bool) -> None:
         """Record how things stand; if a try was due, that it was made."""

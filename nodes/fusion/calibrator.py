@@ -74,7 +74,7 @@ class Calibrator:
         apart = len(solution.working.names) < 2 and self._cuts.over(now)
         rest = min(max(age / 3, WATCH), LONGEST if solution.timed else STRETCH)
         if now - self._watched >= WATCH:
-            self._watch(now, age, recent(WINDOW, now), solution)
+            self._watch(now, age, recent, solution)
         elif apart or self.adrift:
             if self._solving.due(now):
                 self._solve(now, age, recent(2 * WINDOW, now), known(), True)
@@ -98,10 +98,13 @@ class Calibrator:
         self._fitted, self._solved = now, age
         self._submit(_solve, clips, known, self.solution, lost)
 
-    def _watch(self, now: float, age: float, clips: Clips, solution: Solution) -> None:
-        self._watched = now
+    def _watch(self, now: float, age: float, recent: Recent, solution: Solution) -> None:
+        self._watched, clips = now, recent(WINDOW, now)
         self._cuts.note(now, clips)
         mend = self._mending.due(now) and self._cuts.over(now)
+        if mend and (lost := self._mending.failing(now)):
+            # A feed whose delay has changed may share no moment with the others in one window.
+            clips = recent(min(WINDOW + lost, WINDOW + 2 * solution.known.reach, STRETCH), now)
         self._mending.note(now, failed=len(solution.working.names) < len(solution.rig.names))
         creep = (age < SETTLING or bool(solution.known.ground)) and not solution.anchors
         self._submit(_watch, clips, solution, mend, creep)
