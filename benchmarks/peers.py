@@ -16,61 +16,18 @@ keypoints  shelf, with its calibration and clocks given to both. "fusion" is the
 import argparse
 import json
 import os
-import subprocess
 import sys
 import tempfile
 import time
 from collections import defaultdict
-from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
+from usage import POSECAST, measure
+
 from nodes import processes
 
-POSECAST = Path(sys.executable).with_name("posecast")
-SAMPLE_EVERY = 0.1  # seconds between readings of memory
 LONG_COPIES = 21
-
-
-@dataclass
-class Usage:
-    cpu: float  # seconds, of the command and all its processes
-    wall: float
-    peaks: list[float]  # MB of resident memory, for each process, largest first
-    stdout: str
-
-    def last_json(self) -> dict:
-        return json.loads(self.stdout.splitlines()[-1])
-
-
-def measure(*command: object, folder: Path) -> Usage:
-    before, start, peaks = os.times(), time.perf_counter(), {}
-    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
-        process = subprocess.Popen(list(map(str, command)), cwd=folder, stdout=out, stderr=errors)
-        while process.returncode is None:
-            peaks |= peak_memory(process.pid)
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(SAMPLE_EVERY)
-        wall, after = time.perf_counter() - start, os.times()
-        out.seek(0)
-        errors.seek(0)
-        if process.returncode:
-            raise SystemExit(f"{command[1]} failed:\n{errors.read()}")
-        cpu = sum(after[2:4]) - sum(before[2:4])
-        return Usage(cpu, wall, sorted(peaks.values(), reverse=True), out.read())
-
-
-def peak_memory(pid: int) -> dict[int, float]:
-    """The high-water mark in MB of a process and each of its descendants."""
-    peaks = {}
-    with suppress(OSError, IndexError):  # it has just ended
-        status = Path(f"/proc/{pid}/status").read_text()
-        peaks[pid] = int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
-        for children in Path(f"/proc/{pid}/task").glob("*/children"):
-            for child in children.read_text().split():
-                peaks |= peak_memory(int(child))
-    return peaks
 
 
 def steady(scene: Path, sources: list[Path], calibrated: bool) -> dict[str, float]:
@@ -118,8 +75,9 @@ def videos(data: Path, python: Path, folder: Path) -> dict[str, tuple[float, flo
     scene = data / "data/scenes/studio"
     sources = [scene / f"cam{index}.mp4" for index in range(3)]
     theirs = measure(python, data / "peers/run_mediapipe.py", *sources, folder=folder)
-    ours = measure(POSECAST, "run", *sources, "--out", "studio.jsonl", folder=folder)
+    # In this order, since the first also forgets any 2D work that the second would resume.
     stages, peer = our_stages(scene, sources, folder), theirs.last_json()
+    ours = measure(POSECAST, "run", *sources, "--out", "studio.jsonl", folder=folder)
     print(f"  MB in each process: ours {[round(peak) for peak in ours.peaks]}", end=", ")
     print(f"the peer's {[round(peak) for peak in theirs.peaks]}")
     return {
@@ -180,34 +138,48 @@ def compare(title: str, comparison, data: Path, python: Path, repeats: int) -> N
         print(f"  {figure:34}{ours:10.1f}{theirs:10.1f}{ours / theirs:8.2f}", flush=True)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+def parser(text: str) -> argparse.ArgumentParser:
+    new = argparse.ArgumentParser(
+        description=text, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--data", type=Path, default=Path(__file__).resolve().parents[2] / "shared")
-    parser.add_argument("--mediapipe-python", type=Path, metavar="PYTHON")
-    parser.add_argument("--pose2sim-python", type=Path, metavar="PYTHON")
-    parser.add_argument("--float32", action="store_true", help="as on a processor without bfloat16")
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--steady", type=Path, nargs="+", help=argparse.SUPPRESS)
-    parser.add_argument("--calibrated", action="store_true", help=argparse.SUPPRESS)
-    args = parser.parse_args()
-    if args.steady:
-        print(json.dumps(steady(args.steady[0], args.steady[1:], args.calibrated)))
-        return
-    if not (args.mediapipe_python or args.pose2sim_python):
-        parser.error("give --mediapipe-python, --pose2sim-python or both")
+    new.add_argument("--data", type=Path, default=Path(__file__).resolve().parents[2] / "shared")
+    new.add_argument("--mediapipe-python", type=Path, metavar="PYTHON")
+    new.add_argument("--pose2sim-python", type=Path, metavar="PYTHON")
+    new.add_argument("--float32", action="store_true", help="as on a processor without bfloat16")
+    new.add_argument("--repeats", type=int, default=3, help="of each comparison with a peer")
+    return new
+
+
+def describe(args: argparse.Namespace) -> None:
+    """Take up the chosen precision, and print what the figures will be of."""
     cpu = Path("/proc/cpuinfo").read_text()
     if args.float32:  # OpenVINO's kernels obey this; MediaPipe's are float32 anyway
         os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX512_CORE"
     print(cpu.partition("model name")[2].partition("\n")[0].strip("\t :"), end=", ")
     print(f"{len(os.sched_getaffinity(0))} cores, bfloat16: {'bf16' in cpu and not args.float32}")
+
+
+def compare_all(args: argparse.Namespace) -> None:
     for title, comparison, python in [
         ("videos: MediaPipe + aniposelib", videos, args.mediapipe_python),
         ("keypoints: Pose2Sim", keypoint_files, args.pose2sim_python),
     ]:
         if python:
             compare(title, comparison, args.data.resolve(), python, args.repeats)
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--steady", type=Path, nargs="+", help=argparse.SUPPRESS)
+    options.add_argument("--calibrated", action="store_true", help=argparse.SUPPRESS)
+    args = options.parse_args()
+    if args.steady:
+        print(json.dumps(steady(args.steady[0], args.steady[1:], args.calibrated)))
+        return
+    if not (args.mediapipe_python or args.pose2sim_python):
+        options.error("give --mediapipe-python, --pose2sim-python or both")
+    describe(args)
+    compare_all(args)
 
 
 if __name__ == "__main__":
