@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from calibration.anatomy import BONES, GIVE, KIND
+from calibration.anatomy import BONES, GIVE, KIND, LIMB_KIND, LIMBS
 from calibration.compiled import kernel
 from calibration.triangulation import solve3
 
 MEMORY = 400.0  # measurements of a bone, after which older ones fade
-SWEEPS = 3
+SWEEPS, LIMIT_SWEEPS = 3, 12
+LIMIT = 1.25  # times its give, by which a limb may be off at most
 
 
 @kernel
@@ -58,3 +59,22 @@ def _yield(
     return solve3(
         e[j, 0] + anchor, e[j, 1], e[j, 2], e[j, 3] + anchor, e[j, 4], e[j, 5] + anchor, x, y, z
     )
+
+
+@kernel
+def limit(pose: np.ndarray, lengths: np.ndarray) -> None:
+    """Move both ends of each limb that is still further from its length than limbs can be."""
+    for _ in range(LIMIT_SWEEPS):
+        moved = False
+        for limb in range(len(LIMBS)):
+            a, b, kind = LIMBS[limb, 0], LIMBS[limb, 1], LIMB_KIND[limb]
+            x, y, z = pose[a, 0] - pose[b, 0], pose[a, 1] - pose[b, 1], pose[a, 2] - pose[b, 2]
+            length = np.sqrt(x * x + y * y + z * z) + 1e-9
+            excess = abs(length - lengths[kind]) - LIMIT * GIVE[kind]
+            if excess > 1e-3 and pose[a, 3] > 0 and pose[b, 3] > 0:
+                share, moved = np.sign(length - lengths[kind]) * excess / length / 2, True
+                for k, along in enumerate((x, y, z)):
+                    pose[a, k] -= share * along
+                    pose[b, k] += share * along
+        if not moved:
+            return

@@ -7,7 +7,7 @@ own size, so that a stray detection is ignored and a kick keeps its snap.
 import numpy as np
 
 from calibration.anatomy import AGILITY
-from calibration.bones import hold
+from calibration.bones import hold, limit
 from calibration.compiled import kernel
 
 ACCELERATION = 1.75  # m/s² per root hertz, for a joint of agility 1
@@ -19,8 +19,17 @@ _BAND = 7  # a second difference links three instants of three coordinates
 
 
 @kernel
-def smooth(times: np.ndarray, poses: np.ndarray, evidence: np.ndarray, lengths: np.ndarray) -> None:
-    """Refine `poses` (instants, joints, 4) in place, from `evidence` (instants, joints, 9)."""
+def smooth(
+    times: np.ndarray,
+    poses: np.ndarray,
+    evidence: np.ndarray,
+    lengths: np.ndarray,
+    told: np.ndarray,
+) -> None:
+    """Refine `poses` (instants, joints, 4) in place, from `evidence` (instants, joints, 9).
+
+    The joints that will be `told` (instants, joints) keep to their bones even where not yet placed.
+    """
     band, path = np.empty((3 * len(times), _BAND)), np.empty(3 * len(times))
     stencils = _stencils(times)
     for j in range(poses.shape[1]):
@@ -32,10 +41,12 @@ def smooth(times: np.ndarray, poses: np.ndarray, evidence: np.ndarray, lengths: 
             _solve_banded(band, path)
             _reweigh(path, stencils, 1 / (ACCELERATION * AGILITY[j]) ** 2, stiffness)
         for t in range(len(times)):
+            poses[t, j, 3] = max(poses[t, j, 3], told[t, j])
             for k in range(3):
                 poses[t, j, k] = path[3 * t + k]
     for t in range(len(times)):
         hold(poses[t], evidence[t], lengths, 4 * ANCHOR)
+        limit(poses[t], lengths)
 
 
 @kernel

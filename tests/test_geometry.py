@@ -9,7 +9,8 @@ from scenes import Figure, crowd, looking, ring
 from scipy.spatial.transform import Rotation
 
 from calibration import reprojection
-from calibration.anatomy import EXCHANGES, LENGTH
+from calibration.anatomy import EXCHANGES, GIVE, LENGTH, LIMB_JOINTS, LIMB_KIND, limb_lengths
+from calibration.bones import limit
 from calibration.camera import Similarity
 from calibration.grouping import group
 from calibration.reaiming import reaimed
@@ -129,7 +130,17 @@ def test_smoothing_removes_noise_and_keeps_a_kick():
     poses, evidence, ankle = np.zeros((100, 23, 4)), np.zeros((100, 23, 9)), 15
     poses[:, ankle] = np.column_stack([noisy, np.ones(100)])
     evidence[:, ankle] = np.column_stack([np.tile([1, 0, 0, 1, 0, 1], (100, 1)), noisy]) / 0.02**2
-    smooth(times, poses, evidence, LENGTH)
+    smooth(times, poses, evidence, LENGTH, poses[..., 3] > 0)
     smoothed = poses[:, ankle, :3]
     assert np.std(smoothed - path) < 0.6 * np.std(noisy - path)
     assert np.diff(smoothed[:, 0]).max() > 0.85 * np.diff(path[:, 0]).max()
+
+
+@given(st.integers(0, 1000))
+def test_no_limb_is_left_far_from_its_length(seed):
+    pose = np.ones((23, 4))
+    pose[:, :3] = crowd(1)[0](np.array([seed / 10]))[0]
+    lengths = np.bincount(LIMB_KIND, limb_lengths(pose[:, :3])) / np.bincount(LIMB_KIND)
+    pose[LIMB_JOINTS[seed % 12], :3] += np.random.default_rng(seed).normal(0, 0.1, 3)
+    limit(pose, lengths)
+    assert (np.abs(limb_lengths(pose[:, :3]) - lengths[LIMB_KIND]) < 2 * GIVE[LIMB_KIND]).all()

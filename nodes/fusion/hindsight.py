@@ -71,8 +71,6 @@ def _finished(tracks: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.nda
         rows = rows[sure | (_bridged(times[rows], views >= 2, 0.0, ALONE) & (views > 0))]
         if not len(rows):
             continue
-        poses = tracks["pose"][rows]
-        smooth(times[rows], poses, tracks["evidence"][rows], tracks["lengths"][rows[-1]])
         known = np.stack(
             [
                 _bridged(times[rows], seen, BRIDGE, BRIDGE / 4)
@@ -80,6 +78,8 @@ def _finished(tracks: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.nda
             ],
             1,
         )
+        poses = tracks["pose"][rows]
+        smooth(times[rows], poses, tracks["evidence"][rows], tracks["lengths"][rows[-1]], known)
         xyz[rows], shown[rows] = np.where(known[..., None], poses[..., :3], np.nan), True
     return xyz, shown
 
