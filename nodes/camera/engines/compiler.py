@@ -112,7 +112,8 @@ class _Plan:
             read, sources = (made,), [self.input + y * width * channels]
         elif layer.op == "depth_to_space":
             sources = [sources[0] + y % 2 * 2 * made.blocks * read[0].pitch]
-        kernel = Kernel(layer.op, made, read, layer.limits, layer.stride, layer.padding[0])
+        bound = max((abs(limit) for source in layer.inputs for limit in source.limits), default=0)
+        kernel = Kernel(layer.op, made, read, layer.limits, layer.stride, layer.padding[0], bound)
         self._emit(kernel, place, self._constants[layer], sources)
         for start in self._targets.get(layer, ()):
             kernel = Kernel("output", made, (made,), UNLIMITED, 1, 0)

@@ -68,6 +68,7 @@ class Kernel:
     limits: tuple[float, float]
     stride: int
     overhang: int  # pixels by which the first window starts before the row
+    bound: float = math.inf  # on the magnitudes in the rows that it is given
 
     def write(self, code: Code) -> None:
         """Its arguments are its own address, the result, constants, scratch and the rows."""
@@ -225,7 +226,7 @@ class _Writer:
     def _quantize(self) -> Value:
         """Put the rows into the scratch space as 16-bit integers. Gives the size of their step."""
         code, read = self.code, self.kernel.read[0]
-        top = self._largest()
+        top = floats(self.kernel.bound) if self.kernel.bound < math.inf else self._largest()
         levels = floats(_levels(len(self.rows) ** 2 * read.channels))
         gain = code.fdiv(levels, top)
         for y, row in enumerate(self.rows):
