@@ -47,9 +47,13 @@ def runs_on_the_spot(rig: Rig, bodies: Bodies) -> bool:
     lower = ankles[np.nan_to_num(bodies.xyz[:, ankles, 2]).argmin(1)]
     slide = -np.nan_to_num(np.sum(velocity[np.arange(len(bodies)), lower] * forward, 1))
     progress = np.linalg.norm(velocity[:, pairs("hip", "shoulder").ravel()].mean(1), axis=1)
-    spread = np.linalg.norm(np.nanmean(bodies.xyz[..., :2], 1).std(0))
     striding = slide.clip(-5, 5).mean() > max(STRIDING, OUTRUN * np.median(progress))
-    return bool(striding and spread < SPOT)
+    return bool(striding and wander(bodies) < SPOT)
+
+
+def wander(bodies: Bodies) -> float:
+    """The metres, RMS, that bodies stand from their mean place in a level world."""
+    return float(np.linalg.norm(np.nanmean(bodies.xyz[..., :2], 1).std(0)))
 
 
 def _velocities(rig: Rig, bodies: Bodies) -> np.ndarray:

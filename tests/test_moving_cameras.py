@@ -9,6 +9,7 @@ from calibration.camera import Similarity
 from calibration.rig import Clock
 from nodes.fusion.given import Given
 from nodes.fusion.live import Fusion
+from streamer.keypoints import read_keypoints
 
 
 def stadium(count=3):
@@ -67,6 +68,13 @@ def following(**options):
 def test_one_followed_player_has_a_place_where_backgrounds_are_sent():
     scene = following(backgrounds=True, clocks={2: Clock(-0.5)})
     check(scene, list(recorded(scene.film()).poses()), 50)
+
+
+@pytest.mark.parametrize(("start", "end"), [(0, 6), (6, 10)])
+def test_a_brief_clip_of_him_is_not_taken_for_fixed_cameras(shared, start, end):
+    files = sorted((shared / "data/scenes/pitch-follow").glob("cam*.jsonl"))
+    views = {p.stem: [f for f in read_keypoints(p, p.stem) if start <= f.time < end] for p in files}
+    assert {pose.frame for pose in recorded(views).poses() if len(pose.ids)} == {"body"}
 
 
 def test_without_them_he_has_a_shape_that_does_not_spin():

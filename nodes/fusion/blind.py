@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from calibration.footage import Clip, Footage
-from calibration.ground import runs_on_the_spot
+from calibration.ground import SPOT, runs_on_the_spot, wander
 from calibration.known import Known
+from calibration.reprojection import FOCAL
 from calibration.solution import Solution, Unsolved, solve
 from calibration.steadying import by_background
 from nodes.fusion.crowd import followed
@@ -16,6 +17,7 @@ from nodes.fusion.pitch import on_pitch
 Clips = Mapping[str, Clip]
 
 BRIEFEST = 5.5  # seconds: a rig from less moving footage is wrong once the cameras have turned
+UNKNOWN_LENS = 0.35  # a standard deviation of a focal length's logarithm that says nothing
 SOON = "it may be moving, which takes a few more seconds to tell"
 
 
@@ -62,6 +64,17 @@ def _by_backgrounds(clips: Clips, known: Known) -> Solution:
     footage = {name: Footage.from_clip(clip) for name, (clip, _) in steadied.items()}
     solution = solve(footage, replace(known, moving=tuple(anchors)))
     unmeasured = all(clip.backgrounds is None for clip in clips.values()) and not known.cameras
-    if unmeasured and solution.bodies.alone and runs_on_the_spot(solution.rig, solution.bodies):
+    if unmeasured and solution.bodies.alone and _follows(solution):
         raise Unsolved(dict.fromkeys(clips, "it seems to follow one person about"))
     return replace(solution, anchors={n: anchors[n] for n in solution.rig.names if n in anchors})
+
+
+def _follows(solution: Solution) -> bool:
+    """Whether cameras that were taken to be fixed may just as well be following their one person.
+
+    In a brief clip, lenses that nothing pins down can pass off the panning as a change of depth.
+    """
+    lively = not all(verdict.still for verdict in solution.agreements.values())
+    loose = solution.deviations[:, FOCAL].max() > UNKNOWN_LENS
+    unplaced = lively and loose and wander(solution.bodies) < 2 * SPOT
+    return unplaced or runs_on_the_spot(solution.rig, solution.bodies)
