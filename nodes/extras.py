@@ -14,7 +14,7 @@ from nodes.progress import progress
 from nodes.viewer import commands as viewer
 from streamer import exports
 from streamer.errors import PosecastError
-from streamer.sources import Source
+from streamer.sources import Request, Source
 from streamer.text import blaming
 
 log = logging.getLogger(__name__)
@@ -81,8 +81,9 @@ class Extras:
     def show(self, sources: Sequence[Source]) -> None:
         """Serve a finished run on files until Ctrl-C, if that was asked for."""
         if self.options.view and not self._live:
-            videos = [f"{s.name}={s.location}" for s in sources if s.has_pixels]
-            viewer.view(str(self._recording()), sources=videos, keypoints=str(self._keypoints))
+            videos = [Request(s.location, s.name, s.fps, s.size) for s in sources if s.has_pixels]
+            keypoints = self._keypoints and str(self._keypoints)
+            viewer.view(str(self._recording()), sources=videos, keypoints=keypoints)
 
     def _recording(self) -> Path | None:
         """The first that can be read back, unlike a pipe."""

@@ -12,7 +12,7 @@ import msgspec
 from nodes.options import Options
 from streamer.avatars import Puppeteer
 from streamer.errors import PosecastError
-from streamer.keypoints import keypoints_line
+from streamer.keypoints import keypoints_line, keypoints_stem
 from streamer.messages import Cameras, Keypoints, Poses, Preview, Status
 from streamer.recording import Recorder, to_line
 from streamer.sockets import Publisher
@@ -119,8 +119,7 @@ class Outlet:
 
     def _open(self, camera: str) -> tuple[Recorder, float]:
         assert self._options.save_keypoints
-        stem = "".join(c if c.isalnum() or c in " -_()" else f"%{ord(c):02X}" for c in camera)
-        path = self._options.save_keypoints / f"{stem}.jsonl"
+        path = self._options.save_keypoints / f"{keypoints_stem(camera)}.jsonl"
         recorder = self._stack.enter_context(closing(Recorder(path)))
         earlier = recorder.last_line
         return recorder, msgspec.json.decode(earlier)["time"] if earlier else -math.inf

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from nodes import processes
 from nodes.options import Options
-from nodes.viewer.lines import Line, Lines
 from streamer.avatars import Puppeteer
 from streamer.errors import PosecastError
 from streamer.keypoints import is_recording
+from streamer.lines import Line, Lines
 from streamer.messages import Cameras, Poses, Status
 from streamer.recording import read_recording
 from streamer.sockets import Publisher

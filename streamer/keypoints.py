@@ -59,6 +59,11 @@ def write_keypoints(path: Path | str, frames: Iterable[Keypoints]) -> None:
             file.write(keypoints_line(frame))
 
 
+def keypoints_stem(camera: str) -> str:
+    """A camera's name as that of a file, which stays in its folder."""
+    return "".join(c if c.isalnum() or c in " -_()" else f"%{ord(c):02X}" for c in camera)
+
+
 def keypoints_line(frame: Keypoints) -> bytes:
     return msgspec.json.encode(_line(frame)) + b"\n"
 

@@ -14,12 +14,13 @@ import numpy as np
 from calibration.rig import Clock
 from nodes.viewer.cursor import Cursor, Timed
 from nodes.viewer.instant import Instant
-from nodes.viewer.lines import Lines
 from nodes.viewer.reel import Reel
 from streamer import video
 from streamer.errors import PosecastError
 from streamer.frame import Frame
+from streamer.keypoints import keypoints_stem
 from streamer.layouts import Person, to_points
+from streamer.lines import Lines
 from streamer.messages import Keypoints, Stamp
 from streamer.sources import Request, Source, resolve, unfold
 from streamer.text import PARSE_ERRORS
@@ -184,10 +185,6 @@ def _unescaped(request: Request, names: Sequence[str]) -> Request:
     stem = Path(request.location).stem
     own = [name for name in names if name != stem == keypoints_stem(name)]
     return replace(request, name=own[0]) if own and not request.name else request
-
-
-def keypoints_stem(camera: str) -> str:
-    return "".join(c if c.isalnum() or c in " -_()" else f"%{ord(c):02X}" for c in camera)
 
 
 def _clock(reel: Reel, name: str, first: Footage) -> Clock | None:

@@ -11,9 +11,9 @@ import numpy as np
 
 from nodes.viewer.cursor import Cursor, Timed
 from nodes.viewer.instant import Instant, Level
-from nodes.viewer.lines import Line, Lines
 from streamer.errors import PosecastError
 from streamer.keypoints import is_recording
+from streamer.lines import Line, Lines
 from streamer.messages import Status
 from streamer.recording import read_recording
 from streamer.sources import VIDEOS
