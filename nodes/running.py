@@ -149,6 +149,8 @@ def _check_pixels(sources: Sequence[Source], options: Options) -> None:
             from nodes.camera import cluster
 
             cluster.check(options.cluster)
+        else:
+            options.settings().choice().on_gpu()  # which refuses a card that is asked for in vain
 
 
 def _check_feed(source: Source) -> None:

@@ -1,8 +1,6 @@
 """The real networks, on the demo footage. Both are downloaded on first use."""
 
 import itertools
-import subprocess
-import sys
 
 import cv2
 import numpy as np
@@ -168,12 +166,6 @@ def test_a_damaged_compiled_model_is_made_again(tmp_path, monkeypatch):
     cached.write_bytes(b"damaged")
     BlazePose(path)
     assert cached.stat().st_size == pytest.approx(size, rel=0.01)
-
-
-def test_openvino_loads_no_telemetry():
-    code = "import sys, nodes.camera.detect; print([m for m in sys.modules if sys.modules[m]])"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
-    assert "'openvino'" in loaded and "openvino_telemetry" not in loaded
 
 
 @pytest.mark.parametrize(("moving", "rate"), [(False, RATE_CALM), (True, RATE_STIRRED)])

@@ -27,7 +27,7 @@ def machine(tmp_path, monkeypatch):
 @pytest.mark.parametrize("visible", ["0", " 1,0", "GPU-8932f937"])
 def test_a_card_is_chosen_by_itself_without_starting_pytorch(machine, visible):
     machine(visible=visible)
-    assert Settings().on_gpu() and Settings(device="cuda").files()
+    assert Settings().on_gpu() and Settings(device="cuda").choice().on_gpu()
     assert not Settings(device="cpu").on_gpu() and not Settings(estimator="parts").on_gpu()
 
 
@@ -44,13 +44,13 @@ def test_without_a_card_only_asking_for_one_fails(machine, fitting, reason):
     machine(**fitting)
     assert not Settings().on_gpu() and Settings().choice().card() is None
     with pytest.raises(PosecastError, match=f"^cannot use --device cuda: .*{reason}"):
-        Settings(device="cuda").files()
+        Settings(device="cuda").choice().on_gpu()
 
 
 def test_without_pytorch_the_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(PosecastError, match="`cuda` extra"):
-        Settings(device="cuda").files()
+        Settings(device="cuda").choice().on_gpu()
 
 
 def test_what_cannot_run_on_a_card_is_refused(machine, tmp_path):
@@ -59,7 +59,7 @@ def test_what_cannot_run_on_a_card_is_refused(machine, tmp_path):
     assert not Settings(model=str(tmp_path) + "/a.ONNX").on_gpu()
     for settings in {"model": str(tmp_path / "a.ONNX")}, {"estimator": "parts"}:
         with pytest.raises(PosecastError, match="on the processor only"):
-            Settings(device="cuda", **settings).files()
+            Settings(device="cuda", **settings).choice().on_gpu()
 
 
 def test_a_missing_driver_counts_as_no_card(monkeypatch, tmp_path):

@@ -1,7 +1,8 @@
 """Frames in, keypoints out: find people, and follow each from frame to frame."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import cv2
 import numpy as np
@@ -10,13 +11,10 @@ from nodes.camera.background import Background
 from nodes.camera.boxes import misfit, radius, steadied, upright, widened
 from nodes.camera.estimator import SETTLED, TRIES, Estimates
 from nodes.camera.estimators import Settings
-from nodes.camera.finder import Finder
 from nodes.camera.leads import Leads
 from nodes.camera.search import Search
 from nodes.camera.shirts import Shirts
 from nodes.camera.track import SURE, SURE_OF_A_LEAD, Track
-from nodes.camera.yolox import Yolox
-from nodes.downloads import models
 from streamer.frame import Frame
 from streamer.keypoints import DECIMALS
 from streamer.limits import MAX_COORDINATE, MAX_PEOPLE
@@ -35,9 +33,8 @@ class Detector:
         settings = settings or Settings()
         cv2.setNumThreads(1)  # crops are too small to share out, and idle workers spin
         self.camera = camera
-        self._estimator = settings.choice(threads).estimator()
-        path = models(settings.model, settings.detector).finder
-        self._finder = (Yolox if path.suffix.lower() == ".onnx" else Finder)(path, threads)
+        choice = settings.choice(threads)
+        self._estimator, self._finder = choice.estimator(), choice.finder()
         self._background, self._shirts = Background(), Shirts()
         self._scene: tuple[int, np.ndarray | None] = -1, None
         self._search, self._leads = Search((1, 1)), Leads()
@@ -51,15 +48,18 @@ class Detector:
         self.explore()
         return self._keypoints(frame)
 
-    def follow(self, frame: Frame, hurried: Callable[[], bool]) -> Keypoints:
+    def follow(self, frame: Frame) -> Keypoints:
         """As `push`, but sooner: where anybody is followed, newcomers are left to `explore`."""
         self._advance(frame)
         if not self._seen:
-            self.explore(hurried)
+            self.explore(brief=True)
         return self._keypoints(frame)
 
-    def explore(self, hurried: Callable[[], bool] = bool) -> None:
-        """Look for newcomers in the last frame, once; and no longer than needed if `hurried`."""
+    def explore(self, brief: bool = False) -> None:
+        """Look for newcomers in the last frame, unless that has been done.
+
+        If `brief`, the finder stops after the first tile by which anybody is followed.
+        """
         frame, self._unexplored = self._unexplored, None
         if frame is None:
             return
@@ -69,7 +69,7 @@ class Detector:
         self._search.begin(frame, self._points()[..., :2])
         while (tile := self._search.next_tile()) is not None:
             self._look(frame, tile)
-            if self._seen and hurried():
+            if self._seen and brief:
                 break
 
     def hint(self, boxes: np.ndarray) -> None:
@@ -149,7 +149,7 @@ class Detector:
         return replace(track, box=steadied(used, track.box), confidence=track.confidence + backing)
 
     def _has(self, track: Track) -> bool:
-        return any(track.same(other) for other in self._seen)
+        return bool(track.same(self._seen).any())
 
     def _spectator(self, track: Track) -> bool:
         pitch = self._leads.pitch
@@ -186,7 +186,7 @@ class Detector:
                     continue
                 if new.confidence >= sure and (misfit(box, new.box) < SETTLED or not left):
                     self._seen.append(new)
-                    self._hidden = [track for track in self._hidden if not track.same(new)]
+                    self._hidden = list(compress(self._hidden, ~new.same(self._hidden)))
                 else:
                     unsettled.append(new.expected(frame.time)[0])
             runs, boxes = runs + len(boxes), unsettled

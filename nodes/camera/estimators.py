@@ -10,8 +10,6 @@ from typing import TYPE_CHECKING, Literal, Protocol
 
 import msgspec
 
-from streamer.errors import PosecastError
-
 if TYPE_CHECKING:
     import numpy as np
 
@@ -101,6 +99,8 @@ class Choice:
 
     def on_gpu(self) -> bool:
         """Whether a card will be tried. Raises PosecastError if one is asked for in vain."""
+        from streamer.errors import PosecastError
+
         reason = "it was not asked for" if self.device == "cpu" else self._obstacle()
         if reason and self.device == "cuda":
             raise PosecastError(f"cannot use --device cuda: {reason}")
@@ -140,9 +140,9 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def files(self) -> list[Path]:
         """All that a node will read. Call it once before nodes start: it checks and downloads."""
         from nodes.downloads import models
+        from streamer.errors import PosecastError
 
         if self.weights and not Path(self.weights).is_file():
             raise PosecastError(f"there is no weights file at {self.weights}")
-        self.choice().on_gpu()
         found = models(self.model, self.detector)
         return [found.landmarks, found.finder, *([Path(self.weights)] if self.weights else [])]

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 IDLE = 0.1  # seconds without a frame after which the node looks after its link
 READY_KEYPOINTS = 16  # frames that may queue where they need no detector, and leave in no time
 MOST_THREADS = 4  # the 2D network is too small to keep more busy
+CARD_WORKERS = 4  # for one file: each holds a context and graphs of its own on the card
 OVERDUE = 0.2  # seconds: a file that joins a run under way passes over frames that are so late
 
 log = logging.getLogger(__name__)
@@ -53,6 +54,10 @@ class CameraJob:
     @property
     def threads(self) -> int:
         return min(self.cores, MOST_THREADS)
+
+    @property
+    def workers(self) -> int:
+        return min(self.cores, CARD_WORKERS) if self.settings.on_gpu() else self.cores
 
     def journal(self) -> Journal:
         source = self.source
@@ -117,8 +122,8 @@ def _resumed(job: CameraJob) -> Iterator[Keypoints]:
         from nodes.camera.cluster import on_cluster
 
         results = on_cluster(parts, job.cluster)
-    elif min(job.cores, len(parts)) > 1:
-        results = stretches.on_cores(parts, job.cores)
+    elif min(job.workers, len(parts)) > 1:
+        results = stretches.on_cores(parts, job.workers)
     else:
         results = (part.keypoints(job.threads) for part in parts)
     with closing(results):
@@ -132,6 +137,8 @@ def _run_live(job: CameraJob, link: LiveUplink) -> None:
     # A feed connects while the networks load. A file waits for the run's start.
     frames = _Newest(feed.frames(), 1) if feed else _frames(source)
     detector = _detector(job) if source.has_pixels else None
+    if detector and not isinstance(frames, _Newest):
+        frames = _rehearsed(frames, detector)
     start = link.join()
     if not isinstance(frames, _Newest):
         frames = _Newest(_played(frames, start), 1 if detector else READY_KEYPOINTS)
@@ -145,7 +152,7 @@ def _run_live(job: CameraJob, link: LiveUplink) -> None:
             if detector:
                 if boxes := link.hints():
                     detector.hint(np.array(boxes))
-                found = detector.follow(frame, frames.waiting)
+                found = detector.follow(frame)
                 if warm:  # the first frame also loads and searches
                     pace.note(number, found)
                 warm = True
@@ -155,10 +162,18 @@ def _run_live(job: CameraJob, link: LiveUplink) -> None:
                 shown = arrived
                 link.show(found, thumbnail(frame) if detector else b"")
             if detector:
-                detector.explore(frames.waiting)
+                detector.explore(brief=True)
         link.trouble = feed.trouble if feed else ""
         link.keep_in_touch()
     link.end(frames.count)
+
+
+def _rehearsed(frames: Iterator[Any], detector: "Detector") -> Iterator[Any]:
+    """The same frames, once somebody is found in the first, while the other nodes are starting."""
+    first = list(itertools.islice(frames, 1))
+    for frame in first:
+        detector.follow(replace(frame, time=frame.time - IDLE))
+    return itertools.chain(first, frames)
 
 
 def _played(frames: Iterator[Any], start: float) -> Iterator[Any]:
@@ -187,9 +202,6 @@ class _Newest:
         with self._changed:
             self._changed.wait_for(lambda: self._queue, timeout)
             return self._queue.popleft() if self._queue else None
-
-    def waiting(self) -> bool:
-        return bool(self._queue)
 
     def exhausted(self) -> bool:
         """Whether every frame has been taken or dropped. Raises what stopped the reading."""

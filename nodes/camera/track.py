@@ -1,5 +1,6 @@
 """One person in one camera, from frame to frame."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -22,6 +23,7 @@ HIDDEN_FOR = 0.5  # seconds for which a lost person's box is still tried
 SAME_JOINT = 0.1  # two poses with half of their joints this close are one person
 SAME_HEAD = 0.1
 LONGEST_LEAD = 0.5  # the furthest that a box is moved ahead of its last pose
+EITHER_WAY = np.array([TELLING, MIRROR[TELLING]])
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,11 +72,14 @@ class Track:
         """Whether a person who is not seen at `time` may yet turn up in the expected box."""
         return time - self.seen < HIDDEN_FOR
 
-    def same(self, other: "Track") -> bool:
-        """Whether both are poses of one person, whichever way round left and right are."""
-        mine, theirs = self.points[TELLING, :2], other.points[:, :2]
-        apart = np.linalg.norm(mine - theirs[[TELLING, MIRROR[TELLING]]], axis=-1).min(0)
-        return bool(np.median(apart) < SAME_JOINT * min(radius(self.box), radius(other.box)))
+    def same(self, others: Sequence["Track"]) -> np.ndarray:
+        """For each, whether it is a pose of this person, whichever way round left and right are."""
+        if not others:
+            return np.zeros(0, bool)
+        theirs = np.array([other.points for other in others])[:, EITHER_WAY, :2]
+        apart = np.linalg.norm(theirs - self.points[TELLING, :2], axis=-1).min(1)
+        sizes = np.minimum(radius(self.box), radius(np.array([other.box for other in others])))
+        return (apart < SAME_JOINT * sizes[:, None]).mean(1) > 0.5
 
     def owns(self, head: np.ndarray) -> bool:
         """Whether a head that the finder saw is this person's."""
