@@ -145,7 +145,7 @@ def parser(text: str) -> argparse.ArgumentParser:
     new.add_argument("--data", type=Path, default=Path(__file__).resolve().parents[2] / "shared")
     new.add_argument("--mediapipe-python", type=Path, metavar="PYTHON")
     new.add_argument("--pose2sim-python", type=Path, metavar="PYTHON")
-    new.add_argument("--float32", action="store_true", help="as on a processor without bfloat16")
+    new.add_argument("--float32", action="store_true", help="OpenVINO, without bfloat16")
     new.add_argument("--repeats", type=int, default=3, help="of each comparison with a peer")
     return new
 
@@ -155,6 +155,7 @@ def describe(args: argparse.Namespace) -> None:
     cpu = Path("/proc/cpuinfo").read_text()
     if args.float32:  # OpenVINO's kernels obey this; MediaPipe's are float32 anyway
         os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX512_CORE"
+        os.environ["POSECAST_ENGINE"] = "openvino"
     print(cpu.partition("model name")[2].partition("\n")[0].strip("\t :"), end=", ")
     print(f"{len(os.sched_getaffinity(0))} cores, bfloat16: {'bf16' in cpu and not args.float32}")
 

@@ -229,12 +229,12 @@ def render(stage):
 
 def recoded(film):
     """A film's frames, and the CPU seconds for encoding one of them as `render` does."""
-    from nodes.viewer.film import CODING
+    from nodes.viewer.film import ENCODING
 
     with av.open(film) as old, av.open(os.devnull, "w", "h264") as new:
         count, pictures = old.streams.video[0].frames, list(islice(old.decode(video=0), 100))
         size = {"width": pictures[0].width, "height": pictures[0].height}
-        stream = new.add_stream("libx264", 25, CODING, **size)
+        stream = new.add_stream("libx264", 25, ENCODING, **size)
         for n, picture in enumerate(pictures):
             picture.pts, picture.pict_type = n * old.streams.video[0].time_base.den // 25, 0
         return count, cpu(list, map(stream.encode, [*pictures, None])) / len(pictures)

@@ -99,9 +99,9 @@ def test_so_does_the_heavy_one(shared):
     assert_as_openvino(shared / "models/pose_landmark_heavy.tflite", blazepose.RECIPE)
 
 
-@needs_avx2
-def test_neither_threads_nor_earlier_pictures_change_a_result():
-    one, two = (avx2.Avx2(models().landmarks, blazepose.RECIPE, threads) for threads in (1, 2))
+@pytest.mark.parametrize("engine", [pytest.param(avx2.Avx2, marks=needs_avx2), Vino])
+def test_neither_threads_nor_earlier_pictures_change_a_result(engine):
+    one, two = (engine(models().landmarks, blazepose.RECIPE, threads) for threads in (1, 2))
     pixels = pictures(256)
     for forwards, backwards in zip(one(pixels), two(pixels[::-1]), strict=True):
         assert (forwards == backwards[::-1]).all()

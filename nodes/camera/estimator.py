@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -148,7 +149,8 @@ def reader(path: Path, threads: int = 1, card: "Card | None" = None) -> Reader:
 def load(choice: Choice) -> NetworkEstimator:
     reranker, card = Reranker.read(choice.weights) if choice.rerank else None, choice.card()
     network = reader(models(choice.model).landmarks, choice.threads, card)
-    return NetworkEstimator(network, reranker, card.crops if card else crops)
+    cropper = card.crops if card else partial(crops, threads=choice.threads)
+    return NetworkEstimator(network, reranker, cropper)
 
 
 def _inside(xy: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from nodes.camera.boxes import inverted, mapped
+from nodes.camera.threads import share_out
 from streamer.frame import Frame
 from streamer.skeleton import ARMS, JOINTS, LEGS, indices
 
@@ -63,13 +64,18 @@ def figures(to_picture: np.ndarray, side: int, known: np.ndarray) -> Figures | N
     return Figures(shown.nonzero()[0], own[shown], ends, trunk[:, None] * RADII)
 
 
-def crops(frame: Frame, to_picture: np.ndarray, side: int, others: Figures | None) -> np.ndarray:
+def crops(
+    frame: Frame, to_picture: np.ndarray, side: int, others: Figures | None, threads: int = 1
+) -> np.ndarray:
     """(crops, side, side, 3) uint8, by the maps `to_picture` (crops, 2, 3)."""
     pixels = np.empty((len(to_picture), side, side, 3), np.uint8)
-    for i, matrix in enumerate(to_picture):
-        pixels[i] = frame.crop(matrix, (side, side))
+
+    def crop(_: int, i: int) -> None:
+        pixels[i] = frame.crop(to_picture[i], (side, side))
         if others and i in others.crops:
             _paint(pixels[i], _mask(others, i, side))
+
+    share_out(crop, len(pixels), threads)
     return pixels
 
 

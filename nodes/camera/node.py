@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 IDLE = 0.1  # seconds without a frame after which the node looks after its link
 READY_KEYPOINTS = 16  # frames that may queue where they need no detector, and leave in no time
-MOST_THREADS = 4  # the 2D network is too small to keep more busy
+MOST_THREADS = 24  # one for each person on a pitch
 CARD_WORKERS = 4  # for one file: each holds a context and graphs of its own on the card
 OVERDUE = 0.2  # seconds: a file that joins a run under way passes over frames that are so late
 

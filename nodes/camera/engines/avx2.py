@@ -1,7 +1,6 @@
 """Runs BlazePose's networks as machine code of our own, on processors with AVX2."""
 
 import ctypes
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import llvmlite
@@ -10,6 +9,7 @@ import numpy as np
 from llvmlite import binding
 
 from nodes.camera.network import Recipe, Shape, cached
+from nodes.camera.threads import batched
 from nodes.downloads import digest
 
 LINE = 64  # bytes in a line of the cache
@@ -31,7 +31,7 @@ class Program(msgspec.Struct):
 
 
 class Avx2:
-    """A `Network`. Its threads share out a batch, so their number never changes a result."""
+    """A `Network`."""
 
     def __init__(self, path: Path, recipe: Recipe, threads: int) -> None:
         sources = [digest(file) for file in sorted(Path(__file__).parent.glob("*.py"))]
@@ -42,19 +42,9 @@ class Avx2:
         self.output_shapes = list(recipe.outputs)
         self._loaded = _Loaded(program)
         self._workspaces = [_Workspace(program, self._loaded, recipe) for _ in range(threads)]
-        self._pool = ThreadPoolExecutor(threads)
 
     def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
-        outputs = [np.empty((len(pixels), *shape), np.float32) for shape in self.output_shapes]
-        threads = min(len(self._workspaces), len(pixels))
-
-        def share(first: int) -> None:
-            for i in range(first, len(pixels), threads):
-                for output, made in zip(outputs, self._workspaces[first](pixels[i]), strict=True):
-                    output[i] = made
-
-        list((self._pool.map if threads > 1 else map)(share, range(threads)))
-        return outputs
+        return batched(self._workspaces, pixels, self.output_shapes)
 
 
 def machine() -> binding.TargetMachine:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from nodes.camera.network import Recipe, Shape, cached
+from nodes.camera.threads import batched
 from nodes.downloads import digest
 
 # Importing OpenVINO sends a usage event to a third party, unless it cannot import this module.
@@ -21,23 +22,28 @@ FRONTEND_ERRORS = (
 
 
 class Vino:
-    """A `Network`. Its threads share the work on each picture."""
+    """A `Network`."""
 
     def __init__(self, path: Path, recipe: Recipe, threads: int) -> None:
-        self._request = _loaded(path, recipe, threads).create_infer_request()
-        self._input = self._request.get_input_tensor().data[0]
-        self._outputs = [tensor.data[0] for tensor in self._request.output_tensors]
-        self.shape: Shape = self._input.shape[:2]
-        self.output_shapes: list[Shape] = [output.shape for output in self._outputs]
+        model = _loaded(path, recipe, threads)
+        self._requests = [_Request(model) for _ in range(threads)]
+        self.shape: Shape = tuple(model.input().shape)[1:3]
+        self.output_shapes: list[Shape] = [tuple(output.shape)[1:] for output in model.outputs]
 
     def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
-        outputs = [np.empty((len(pixels), *shape), np.float32) for shape in self.output_shapes]
-        for i, picture in enumerate(pixels):
-            self._input[:] = picture
-            self._request.infer(share_outputs=True)
-            for output, made in zip(outputs, self._outputs, strict=True):
-                output[i] = made
-        return outputs
+        return batched(self._requests, pixels, self.output_shapes)
+
+
+class _Request:
+    def __init__(self, model: ov.CompiledModel) -> None:
+        self._request = model.create_infer_request()
+        self._input = self._request.get_input_tensor().data[0]
+        self._outputs = [tensor.data[0] for tensor in self._request.output_tensors]
+
+    def __call__(self, picture: np.ndarray) -> list[np.ndarray]:
+        self._input[:] = picture
+        self._request.infer(share_outputs=True)
+        return self._outputs
 
 
 def _loaded(path: Path, recipe: Recipe, threads: int) -> ov.CompiledModel:
@@ -46,6 +52,7 @@ def _loaded(path: Path, recipe: Recipe, threads: int) -> ov.CompiledModel:
     settings = {
         "INFERENCE_PRECISION_HINT": "bf16" if has_bfloat16 else "f32",
         "INFERENCE_NUM_THREADS": threads,
+        "NUM_STREAMS": threads,  # a picture for each: the networks are too small to share one
         "ENABLE_CPU_PINNING": False,  # or every camera node would pick the same core
     }
 
