@@ -160,7 +160,7 @@ def test_a_card_that_fails_is_left_or_refused_in_one_line(monkeypatch, caplog):
     monkeypatch.setattr(choosing, "opened", cache(choosing.opened.__wrapped__))
     monkeypatch.setattr(cards, "Card", broken)
     with caplog.at_level(logging.WARNING):
-        assert Choice().estimator().cropper is crops and Choice().finder()
+        assert Choice().estimator().cropper.func is crops and Choice().finder()
     assert caplog.messages == [
         "the graphics card failed its check, so the processor is used: "
         "CUDA error: no kernel image is available"
