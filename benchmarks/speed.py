@@ -25,29 +25,32 @@ import time
 from collections import deque
 from itertools import islice
 from statistics import median
+from unittest.mock import patch
 
 from nodes import processes
 
-processes.prepare()
+with patch.dict(os.environ):  # this process is set up as a node, and those it starts as a user's
+    processes.prepare()
 
-import av  # noqa: E402
-import footage  # noqa: E402
-import live as feeds  # noqa: E402
-import numpy as np  # noqa: E402
-import peers as others  # noqa: E402
-from scenes import play, recorded  # noqa: E402
-from usage import POSECAST, measure  # noqa: E402
+    import av
+    import footage
+    import live as feeds
+    import numpy as np
+    import peers as others
+    import scipy.linalg  # noqa: F401 (its BLAS reads the settings as it loads)
+    from scenes import play, recorded
+    from usage import POSECAST, measure
 
-from nodes.camera.estimator import reader  # noqa: E402
-from nodes.camera.estimators import ESTIMATORS, Choice, Settings  # noqa: E402
-from nodes.fusion.given import Given  # noqa: E402
-from nodes.fusion.live import Fusion  # noqa: E402
-from nodes.labels.coco import read_labels  # noqa: E402
-from nodes.labels.evaluate import trials  # noqa: E402
-from streamer import subscribe  # noqa: E402
-from streamer.exports import SUFFIXES  # noqa: E402
-from streamer.keypoints import read_keypoints  # noqa: E402
-from streamer.video import frames  # noqa: E402
+    from nodes.camera.estimator import reader
+    from nodes.camera.estimators import ESTIMATORS, Choice, Settings
+    from nodes.fusion.given import Given
+    from nodes.fusion.live import Fusion
+    from nodes.labels.coco import read_labels
+    from nodes.labels.evaluate import trials
+    from streamer import subscribe
+    from streamer.exports import SUFFIXES
+    from streamer.keypoints import read_keypoints
+    from streamer.video import frames
 
 SMALL, LARGE = (3, 1, 20), (3, 22, 600)  # cameras, people and seconds of keypoints
 REPEATS = 5
