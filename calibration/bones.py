@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from calibration.anatomy import BONES, GIVE, KIND, LIMB_KIND, LIMBS
+from calibration.anatomy import BONES, GIVE, KIND
 from calibration.compiled import kernel
 from calibration.triangulation import solve3
 
 MEMORY = 400.0  # measurements of a bone, after which older ones fade
 SWEEPS, LIMIT_SWEEPS = 3, 12
-LIMIT = 1.25  # times its give, by which a limb may be off at most
+LIMIT = 1.25  # times its give, by which a bone may be off at most
 
 
 @kernel
@@ -63,11 +63,11 @@ def _yield(
 
 @kernel
 def limit(pose: np.ndarray, lengths: np.ndarray) -> None:
-    """Move both ends of each limb that is still further from its length than limbs can be."""
+    """Move both ends of each bone that is still further from its length than it can give."""
     for _ in range(LIMIT_SWEEPS):
         moved = False
-        for limb in range(len(LIMBS)):
-            a, b, kind = LIMBS[limb, 0], LIMBS[limb, 1], LIMB_KIND[limb]
+        for bone in range(len(BONES)):
+            a, b, kind = BONES[bone, 0], BONES[bone, 1], KIND[bone]
             x, y, z = pose[a, 0] - pose[b, 0], pose[a, 1] - pose[b, 1], pose[a, 2] - pose[b, 2]
             length = np.sqrt(x * x + y * y + z * z) + 1e-9
             excess = abs(length - lengths[kind]) - LIMIT * GIVE[kind]

@@ -9,7 +9,16 @@ from scenes import Figure, crowd, looking, ring
 from scipy.spatial.transform import Rotation
 
 from calibration import reprojection
-from calibration.anatomy import EXCHANGES, GIVE, LENGTH, LIMB_JOINTS, LIMB_KIND, limb_lengths
+from calibration.anatomy import (
+    BONES,
+    EXCHANGES,
+    GIVE,
+    KIND,
+    LENGTH,
+    LIMB_JOINTS,
+    LIMB_KIND,
+    limb_lengths,
+)
 from calibration.bones import limit
 from calibration.camera import Similarity
 from calibration.grouping import group
@@ -140,7 +149,8 @@ def test_smoothing_removes_noise_and_keeps_a_kick():
 def test_no_limb_is_left_far_from_its_length(seed):
     pose = np.ones((23, 4))
     pose[:, :3] = crowd(1)[0](np.array([seed / 10]))[0]
-    lengths = np.bincount(LIMB_KIND, limb_lengths(pose[:, :3])) / np.bincount(LIMB_KIND)
+    each = np.linalg.norm(pose[BONES[:, 0]] - pose[BONES[:, 1]], axis=1)
+    lengths = np.bincount(KIND, each) / np.bincount(KIND)
     pose[LIMB_JOINTS[seed % 12], :3] += np.random.default_rng(seed).normal(0, 0.1, 3)
     limit(pose, lengths)
     assert (np.abs(limb_lengths(pose[:, :3]) - lengths[LIMB_KIND]) < 2 * GIVE[LIMB_KIND]).all()
