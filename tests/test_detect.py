@@ -90,6 +90,17 @@ def test_a_newcomer_is_found_and_a_leaver_dropped_at_once(man):
     assert min(error(person, mirrored) for person in found[-2]) < 8
 
 
+def test_live_the_first_person_is_given_at_once_and_the_others_after_exploring(man):
+    pixels, _ = man
+    detector, counts = Detector("a"), []
+    for i in range(12):
+        picture = scene((pixels, 0), *[(pixels[:, ::-1], 520)] * (i > 0))
+        counts.append(len(detector.follow(Frame.from_rgb(picture, i / 25)).points))
+        if i > 2:
+            detector.explore(brief=True)
+    assert counts[:4] == [1] * 4 and counts[-1] == 2
+
+
 def test_joints_beyond_the_edge_or_covered_score_low(man):
     pixels, _ = man
     covered = pixels.copy()
