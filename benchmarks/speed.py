@@ -159,8 +159,8 @@ def fusion(stage):
 
 def length(stage):
     pairs = [
-        [footage.keypoints(stage.folder, 3, 22, seconds) for seconds in (120, 1200)],
-        [footage.looped(stage.folder, studio(stage), times) for times in (1, 10)],
+        [footage.keypoints(stage.folder, 3, 22, seconds) for seconds in (180, 1800)],
+        [footage.looped(stage.folder, studio(stage), times) for times in (3, 30)],
     ]
     for pair in pairs:
         costs = [posecast(stage, "run", folder, "--out", "poses.jsonl") for folder in pair]
