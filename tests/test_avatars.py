@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 from processes import until
+from readers import read_glb
+from recordings import TIMES, WRIST, instants, record, same, walkers
 from test_armature import forward, misses
-from test_exports import TIMES, WRIST, instants, read_glb, record, same, walkers
 from test_publishing import END, STATUS, until_heard
 
 from nodes.options import Options

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 from processes import free_endpoint
-from test_exports import EXAMPLES, TIMES, WRIST, instants, record, same, walkers
+from recordings import EXAMPLES, TIMES, WRIST, instants, record, same, walkers
 from test_replay import POSECAST, replaying, running
 
 COUNT = 10  # instants: so few that no packet is lost, however late the receiver reads

@@ -1,60 +1,31 @@
 """Each export, read back by a reader that is not posecast's."""
 
-import csv
 import json
 import shutil
 import subprocess
 import tracemalloc
 from dataclasses import replace
-from pathlib import Path
 
 import c3d
 import numpy as np
 import pybvh
-import pygltflib
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pyarrow import parquet
-from scenes import Figure
-from test_armature import forward, misses
-from trc import TRCData
+from readers import read_c3d, read_glb, read_table, read_trc
+from recordings import EXAMPLES, TIMES, WRIST, instants, record, same, walkers
+from test_armature import misses
 
 from nodes import cli
-from streamer import JOINTS, PosecastError, Poses, Status
+from streamer import JOINTS, PosecastError
 from streamer.armature import NAMES
 from streamer.exports import SUFFIXES, export, frames, gltf, takes
 from streamer.exports.digits import cells, lines
 from streamer.exports.teams import teams
-from streamer.recording import to_line
-from streamer.wire import to_map
 
 pytestmark = pytest.mark.filterwarnings("ignore:No analog data")
 
-EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 RED, BLUE, YELLOW = (200, 30, 30), (20, 30, 120), (240, 230, 40)
-TIMES = np.arange(75) / 25
-WRIST = JOINTS.index("left_wrist")
-
-
-def instants(xyz, times=TIMES, ids=None, shirts=None, epoch=0, frame="world"):
-    """From (times, people, joints, 3), with NaN for people who are away."""
-    ids = np.arange(xyz.shape[1]) if ids is None else np.array(ids)
-    for time, people in zip(times, xyz, strict=True):
-        here = np.isfinite(people).any((1, 2))
-        worn = None if shirts is None else np.array(shirts, float)[here]
-        score = 0.9 * np.isfinite(people[here, :, 0])
-        yield Poses(time, epoch, frame, ids[here], people[here], score, shirts=worn)
-
-
-def record(path, *parts):
-    messages = [*(m for part in parts for m in part), Status("world", "good", ended=True)]
-    path.write_bytes(b"".join(to_line(to_map(message)) for message in messages))
-    return path
-
-
-def walkers(count=1, times=TIMES):
-    return np.stack([Figure(n, (3 * n, -2))(times) for n in range(count)], 1)
 
 
 @pytest.fixture
@@ -70,64 +41,6 @@ def recording(tmp_path, truth, monkeypatch):
     for module in (takes, frames):
         monkeypatch.setattr(module, "BLOCK", 32)  # so that every seam between blocks is crossed
     return record(tmp_path / "poses.jsonl", instants(truth))
-
-
-def read_table(path):
-    if path.suffix == ".parquet":
-        columns = parquet.read_table(path).to_pydict()
-    else:
-        with path.open(newline="") as file:
-            columns = {n: [v or None for v in vs] for n, *vs in zip(*csv.reader(file), strict=True)}
-    words = "frame", "team", "joint"
-    return {name: np.array(v, object if name in words else float) for name, v in columns.items()}
-
-
-def read_trc(path):
-    """Times, and metres with z up."""
-    (data := TRCData()).load(path)
-    assert (data["Units"], data["NumFrames"]) == ("mm", len(data["Time"]))
-    x, y, z = np.array([data[joint] for joint in JOINTS]).T / 1000
-    return np.array(data["Time"]), np.stack([x, -z, y], -1)
-
-
-def read_c3d(path):
-    """The rate, metres, and residuals."""
-    with path.open("rb") as file:
-        reader = c3d.Reader(file)
-        assert tuple(label.strip() for label in reader.point_labels) == JOINTS
-        assert reader.get("POINT:UNITS").string_value == "mm"
-        points = np.array([points for _, points, _ in reader.read_frames()])
-    xyz = np.where(points[..., 3:4] < 0, np.nan, points[..., :3] / 1000)
-    return reader.point_rate, xyz, points[..., 3]
-
-
-def read_glb(path):
-    """For each person: their name, key times, (times, bones, 3) places, and any keys of scale."""
-    document = pygltflib.GLTF2().load(path)
-    nodes, (animation,), tracks = document.nodes, document.animations, {}
-
-    def values(number):
-        accessor = document.accessors[number]
-        view = document.bufferViews[accessor.bufferView]
-        data = document.binary_blob()[view.byteOffset :][: view.byteLength]
-        return np.frombuffer(data, "<f4").reshape(accessor.count, -1)
-
-    for channel in animation.channels:
-        sampler, target = animation.samplers[channel.sampler], channel.target
-        tracks[target.node, target.path] = values(sampler.input)[:, 0], values(sampler.output)
-    above = {child: number for number, node in enumerate(nodes) for child in node.children}
-    for joints in (skin.joints for skin in document.skins):
-        assert tuple(nodes[joint].name for joint in joints) == NAMES
-        times, root = tracks[joints[0], "translation"]
-        rotations = np.stack([tracks[joint, "rotation"][1] for joint in joints], 1)
-        offsets = np.array([nodes[joint].translation for joint in joints])
-        parents = [-1, *(joints.index(above[joint]) for joint in joints[1:])]
-        places, armature = forward(root, rotations, offsets, parents), above[joints[0]]
-        yield nodes[armature].name, times, places, tracks.get((armature, "scale"))
-
-
-def same(found, wanted, within=0.001):
-    np.testing.assert_allclose(found, wanted, rtol=0, atol=within)
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.parquet"])

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from pythonosc.osc_packet import OscPacket
-from test_exports import WRIST, instants, same, walkers
+from recordings import WRIST, instants, same, walkers
 from test_publishing import END
 
 from streamer import JOINTS, PosecastError, osc

@@ -12,8 +12,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from processes import free_endpoint
+from recordings import TIMES, instants, record, same, walkers
 from scenes import ring
-from test_exports import TIMES, instants, record, same, walkers
 from test_publishing import STATUS
 
 from nodes import processes, replay, sharing
